@@ -1,0 +1,33 @@
+/** What went wrong, for programs. Codes are stable; messages are for people and may improve. */
+export type ErrorCode =
+  | 'INVALID_ARGUMENT'
+  | 'INVALID_CRON'
+  | 'INVALID_PAYLOAD'
+  | 'TOO_LARGE'
+  | 'NOT_FOUND'
+  | 'CONFLICT'
+  | 'STOPPED'
+  | 'TIMEOUT'
+  | 'CANCELLED'
+  | 'CLAIM_LOST'
+  | 'LOCK_LOST'
+  | 'JOB_FAILED'
+  | 'ACCESS_DENIED'
+  | 'DATABASE_UNAVAILABLE'
+  | 'DATABASE_UNSUPPORTED'
+  | 'DATABASE_ERROR'
+  | 'SCHEMA_MISSING';
+
+/** The one error class. Its message never holds a payload, a result, a password or SQL. */
+export class TickrowError extends Error {
+  override readonly name = 'TickrowError';
+  readonly code: ErrorCode;
+  /** MySQL's error number, when the database refused a statement. */
+  declare readonly errno?: number;
+
+  constructor(code: ErrorCode, message: string, details?: { errno?: number }) {
+    super(message);
+    this.code = code;
+    if (details?.errno !== undefined) this.errno = details.errno;
+  }
+}

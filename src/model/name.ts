@@ -1,0 +1,26 @@
+import { z } from 'zod';
+
+export const LONGEST_NAME = 128;
+export const LONGEST_KEY = 255;
+
+/** Text that every store compares exactly. MySQL ignores trailing spaces and cannot hold half a surrogate pair. */
+export const exactText = (longest: number) =>
+  z
+    .string()
+    .min(1, 'must not be empty')
+    .max(longest, `must be at most ${longest} characters`)
+    .refine((text) => text === text.trim(), 'must not start or end with a space')
+    .refine((text) => !/[\p{Cc}\p{Cs}]/u.test(text), 'must not hold control characters or half a surrogate pair');
+
+/** The name of a task, schedule, server, tag or lock. */
+export const name = exactText(LONGEST_NAME);
+
+/** A `uniqueKey` or `concurrencyKey`. Callers often have a numeric id at hand, so one is taken as its digits. */
+export const key = z.union([exactText(LONGEST_KEY), z.int().transform(String)], 'expected text or a whole number');
+
+const ID_ADVICE = "expected a job id, such as '42'";
+
+/** A job id, as a decimal string. */
+export const jobId = z
+  .union([z.string().trim(), z.int().transform(String)], ID_ADVICE)
+  .pipe(z.string().regex(/^[1-9]\d{0,18}$/, ID_ADVICE));
