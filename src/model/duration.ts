@@ -11,7 +11,7 @@ export const DAY = 24 * HOUR;
 export const LONGEST_DURATION = 36_525 * DAY;
 
 // The parser passes over whatever it does not know, so '1h 5 mintues' would be an hour. Only whole matches reach it.
-const UNIT = '(ms|msecs?|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|y|years?)';
+const UNIT = '(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|y|years?)';
 const READABLE = new RegExp(`^(\\d+|(pt)?(\\d+(\\.\\d+)? *${UNIT},? *)+)$`, 'i');
 const ADVICE = "expected milliseconds, or text such as '30s' or '5 minutes', from 0 to 100 years";
 
