@@ -1,0 +1,34 @@
+import { getDatabase } from '../../scripts/services/database.ts';
+import { beginTest, endRun, endTest } from './cleanup.ts';
+
+let database;
+
+export async function mochaGlobalSetup() {
+  database = await getDatabase().catch((error) => {
+    console.error(error.message);
+    process.exit(1);
+  });
+  process.env.TICKROW_TEST_SERVER = database.url;
+  // It may name a schema with real tables, which no child process of a test may fall back on.
+  delete process.env.DATABASE_URL;
+}
+
+export async function mochaGlobalTeardown() {
+  await database.release();
+}
+
+// Each clean-up has a deadline of its own, and a root hook that failed would end the whole run.
+export const mochaHooks = {
+  async beforeEach() {
+    this.timeout(0);
+    await beginTest(this.currentTest.file).catch((error) => this.test.error(error));
+  },
+  async afterEach() {
+    this.timeout(0);
+    await endTest().catch((error) => this.test.error(error));
+  },
+  async afterAll() {
+    this.timeout(0);
+    await endRun();
+  },
+};
