@@ -29,7 +29,7 @@ const NO_DATABASE = `No MySQL was found. Do one of these, then try again:
 export async function getDatabase(): Promise<{ url: string; release(): Promise<void> }> {
   const url = process.env.DATABASE_URL?.trim();
   if (!url) {
-    const server = await startPrivateDatabase({ flags: THROWAWAY_FLAGS });
+    const server = await startThrowawayDatabase();
     return { url: server.url, release: server.destroy };
   }
   if (!URL.parse(url)?.hostname) throw new Error('DATABASE_URL must look like mysql://user:password@host:3306');
@@ -39,6 +39,9 @@ export async function getDatabase(): Promise<{ url: string; release(): Promise<v
   });
   return { url: server, release: async () => {} };
 }
+
+/** Starts a server that takes many connections and does not wait for the disk. */
+export const startThrowawayDatabase = () => startPrivateDatabase({ flags: THROWAWAY_FLAGS });
 
 /** Starts a server with its stock settings, so commits are durable, plus `flags`. It never uses DATABASE_URL. */
 export async function startPrivateDatabase({ flags = [] }: { flags?: Flags } = {}): Promise<PrivateDatabase> {

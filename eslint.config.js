@@ -1,0 +1,100 @@
+import { readdirSync } from 'node:fs';
+import js from '@eslint/js';
+import { defineConfig, globalIgnores } from 'eslint/config';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+// Imports run down this list and never up. A folder of src/ that is not named here is a feature.
+const ENTRY_POINTS = ['cli', 'http', 'testing', 'redis', 'node-cron'];
+const WIRING = ['index.ts', 'scheduler.ts'];
+const FOUNDATIONS = ['store', 'runtime', 'model'];
+const FEATURES = readdirSync(new URL('src', import.meta.url)).filter(
+  (name) => ![...ENTRY_POINTS, ...WIRING, ...FOUNDATIONS, 'dashboard'].includes(name),
+);
+const LAYERS = [['dashboard'], ENTRY_POINTS, WIRING, FEATURES, ...FOUNDATIONS.map((name) => [name])];
+
+const OPTIONAL_PEERS = [
+  { home: 'http', regex: '^express(/|$)', message: 'express is an optional peer: only src/http may import it.' },
+  { home: 'redis', regex: '^(io)?redis(/|$)', message: 'Redis clients are optional peers: only src/redis may.' },
+];
+
+function importRules(name, above) {
+  const isFile = name.endsWith('.ts');
+  const patterns = OPTIONAL_PEERS.filter(({ home }) => home !== name).map(({ regex, message }) => ({ regex, message }));
+  const parent = isFile ? '\\./' : '(\\.\\./)+';
+  if (above.length > 0) {
+    const message = `Imports run one way, and src/${name} lies below this. See CONTRIBUTING.md.`;
+    patterns.push({ regex: `^${parent}(${above.join('|')})(/|$)`, message });
+  } else {
+    patterns.push({
+      regex: `^${parent}(${LAYERS.flat().join('|')})(/|$)`,
+      allowTypeImports: true,
+      message: 'The dashboard talks only to REST.',
+    });
+  }
+  return {
+    files: [isFile ? `src/${name}` : `src/${name}/**`],
+    rules: { 'no-restricted-imports': ['error', { patterns }] },
+  };
+}
+
+const SHIPPED_AS_COMMONJS = [
+  { selector: 'MetaProperty[meta.name="import"]', message: 'The package ships as CommonJS, which has no import.meta.' },
+  { selector: 'AwaitExpression:not(:function *)', message: 'The package ships as CommonJS: no top-level await.' },
+  { selector: 'ExportDefaultDeclaration', message: 'A default export changes shape in CommonJS. Name it.' },
+];
+
+const A_GOOD_GUEST = [
+  {
+    selector:
+      'MemberExpression[object.name="process"][property.name=/^(exit|exitCode|abort|on|once|addListener|prepend.*)$/]',
+    message: 'The process belongs to the host: only src/cli may end it or listen to it.',
+  },
+  { selector: 'ImportDeclaration[source.value=/^(node:)?process$/]', message: 'Use the global process.' },
+];
+
+export default defineConfig(
+  globalIgnores(['**/dist', '**/.cache', '**/*.generated.ts']),
+  js.configs.recommended,
+  ts.configs.recommended,
+  {
+    languageOptions: { globals: globals.node },
+    rules: {
+      eqeqeq: ['error', 'always', { null: 'ignore' }],
+      'prefer-const': ['error', { destructuring: 'all' }],
+    },
+  },
+  {
+    files: ['src/**/*.{ts,tsx}', 'migrations/**/*.ts'],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    rules: {
+      'no-console': 'error',
+      'no-restricted-syntax': ['error', ...SHIPPED_AS_COMMONJS, ...A_GOOD_GUEST],
+      '@typescript-eslint/consistent-type-imports': ['error', { disallowTypeAnnotations: false }],
+      // An async function without await is how a thrown error becomes a rejection.
+      '@typescript-eslint/require-await': 'off',
+    },
+  },
+  LAYERS.flatMap((layer, depth) => layer.map((name) => importRules(name, LAYERS.slice(0, depth).flat()))),
+  { files: ['src/cli/**'], rules: { 'no-console': 'off', 'no-restricted-syntax': ['error', ...SHIPPED_AS_COMMONJS] } },
+  {
+    files: ['src/dashboard/**'],
+    languageOptions: { globals: globals.browser },
+    rules: { 'no-restricted-syntax': 'off' },
+  },
+  { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
+  {
+    files: ['test/**'],
+    languageOptions: { globals: globals.mocha },
+    rules: {
+      '@typescript-eslint/no-explicit-any': 'off',
+      '@typescript-eslint/no-unused-expressions': 'off', // chai's `.to.be.true`
+      'no-restricted-syntax': [
+        'error',
+        { selector: 'MemberExpression[object.name=/^(it|describe)$/][property.name="only"]', message: 'Remove .only.' },
+      ],
+    },
+  },
+  { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] } },
+);
