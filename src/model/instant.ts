@@ -3,7 +3,7 @@ import { z } from 'zod';
 /** A `Date`, milliseconds since 1970, or ISO 8601 text with a zone, such as `'2030-01-01T09:00:00Z'`. */
 export type Instant = Date | number | string;
 
-export const LAST_INSTANT = Date.UTC(9999, 11, 31);
+export const LAST_INSTANT = Date.UTC(9999, 11, 31, 23, 59, 59, 999);
 const ADVICE = "expected a valid Date, or ISO 8601 text with a zone such as '2030-01-01T09:00:00Z'";
 
 // Text without a zone is refused: each server would read it in its own.
@@ -11,7 +11,14 @@ const isoText = z
   .string()
   .trim()
   .toUpperCase()
-  .overwrite((text) => text.replace(' ', 'T').replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00'))
+  .max(100, { error: ADVICE, abort: true })
+  .overwrite((text) =>
+    text
+      .replace(/ +/, 'T')
+      .replace(/ *(Z|UTC|GMT)$/, 'Z')
+      .replace(/(?<=:[\d.]+) *([+-]\d\d):?(\d\d)?$/, (_zone, hours, minutes = '00') => `${hours}:${minutes}`)
+      .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00'),
+  )
   .pipe(z.iso.datetime({ offset: true, error: ADVICE }));
 
 /** Reads an instant as milliseconds since 1970. */

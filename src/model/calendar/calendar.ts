@@ -6,7 +6,7 @@ import { LAST_INSTANT } from '../instant.ts';
 import { validate } from '../validate.ts';
 import type { Dialect } from './day-fields.ts';
 import type { Exception } from './exception.ts';
-import { createExclusions } from './exclusions.ts';
+import { createExclusions, type Exclusions } from './exclusions.ts';
 import { readExpression } from './expression.ts';
 import { calendarOptions } from './options.ts';
 import { clockTicks, intervalTicks } from './ticks.ts';
@@ -35,29 +35,62 @@ export interface Calendar {
   between(from: number, to: number, keep: number): { count: number; latest: number[] };
 }
 
-const ruleSchema = z.object({ cron: z.string().optional(), every: positiveDuration.optional(), ...calendarOptions });
+const allButExcept = z.object({
+  cron: z.string().optional(),
+  every: positiveDuration.optional(),
+  timezone: calendarOptions.timezone,
+  dialect: calendarOptions.dialect,
+  startAt: calendarOptions.startAt,
+  endAt: calendarOptions.endAt,
+});
+const exceptOnly = z.object({ except: calendarOptions.except });
 
-// Schedules that differ only in their bounds share an entry. The key's length stands in for the entry's size.
-const plans = new LRUCache<string, Plan, CalendarRule>({
-  max: 10_000,
-  maxSize: 2_000_000,
-  sizeCalculation: (_plan, key) => key.length,
-  memoMethod: (_key, _stale, { context }) => createPlan(context),
+// Cached apart, because many schedules share one list of holidays, and a list can be a hundred times the size.
+const clocks = new LRUCache<string, Pick<Plan, 'expression' | 'ticks'>, { cron: string; dialect?: Dialect }>({
+  max: 5000,
+  memoMethod(_key, _stale, { context: { cron, dialect } }) {
+    const expression = readExpression(cron, dialect);
+    return { expression, ticks: clockTicks(expression) };
+  },
+});
+const exclusions = new LRUCache<string, Exclusions, Pick<CalendarRule, 'except' | 'dialect'>>({
+  max: 200,
+  memoMethod: (_key, _stale, { context }) =>
+    createExclusions(validate(exceptOnly, context, 'schedule').except ?? [], context.dialect),
 });
 
 /** Reads a rule. Throws `INVALID_CRON` or `INVALID_ARGUMENT`, naming the field or the cause. */
 export function createCalendar(rule: CalendarRule): Calendar {
-  const { cron, every, timezone, dialect, except, startAt = 0, endAt = LAST_INSTANT } = rule;
-  if (!(startAt <= endAt)) throw new TickrowError('INVALID_ARGUMENT', 'endAt: must not be before startAt');
-  const phase = every && startAt % every;
-  const plan = plans.memo(JSON.stringify({ cron, every, phase, timezone, dialect, except }), { context: rule });
+  const {
+    cron,
+    every,
+    timezone,
+    dialect,
+    startAt = 0,
+    endAt = LAST_INSTANT,
+  } = validate(allButExcept, rule, 'schedule');
+  if ((cron === undefined) === (every === undefined)) refuse('a schedule needs either cron or every, and not both');
+  if (endAt < startAt) refuse('endAt: must not be before startAt');
+  const { expression, ticks } =
+    cron === undefined
+      ? { expression: undefined, ticks: intervalTicks(every!, startAt) }
+      : clocks.memo(`${dialect} ${cron}`, { context: { cron, dialect } });
+  const context = { except: rule.except, dialect };
+  const plan = {
+    expression,
+    ticks,
+    exclusions: exclusions.memo(JSON.stringify(context), { context }),
+    zone: zoneNamed(timezone),
+  };
 
   return {
     next(after) {
+      // Answering null would end the schedule for good.
+      if (Number.isNaN(after)) refuse('expected a valid time to look for the next period from');
       const from = Math.max(Math.floor(after) + 1, startAt);
       const walk = new Walk(plan, from, Math.min(from + LONGEST_DURATION, endAt));
       for (const day of walk.days()) {
-        const [run] = walk.runsOn(day);
+        const [run] = walk.countOn(day) ? walk.runsOn(day) : [];
         if (run) return run.origin + plan.ticks.timeOf(run.first);
       }
       return null;
@@ -67,31 +100,20 @@ export function createCalendar(rule: CalendarRule): Calendar {
   };
 }
 
-function createPlan(rule: CalendarRule): Plan {
-  const { cron, every, timezone, dialect, except = [], startAt = 0 } = validate(ruleSchema, rule, 'schedule');
-  if ((cron === undefined) === (every === undefined)) {
-    throw new TickrowError('INVALID_ARGUMENT', 'a schedule needs either cron or every, and not both');
-  }
-  const expression = cron === undefined ? undefined : readExpression(cron, dialect);
-  return {
-    expression,
-    ticks: expression ? clockTicks(expression) : intervalTicks(every!, startAt),
-    exclusions: createExclusions(except, dialect),
-    zone: zoneNamed(timezone),
-  };
+function refuse(problem: string): never {
+  throw new TickrowError('INVALID_ARGUMENT', problem);
 }
 
 function between(plan: Plan, from: number, to: number, keep: number) {
-  if (to - from > LONGEST_DURATION) {
-    throw new TickrowError('INVALID_ARGUMENT', 'a range of periods must span at most 100 years');
-  }
+  if (to - from > LONGEST_DURATION) refuse('a range of periods must span at most 100 years');
   const walk = new Walk(plan, from, to);
   const days = [...walk.days()];
   const latest: number[] = [];
   let count = 0;
   for (const day of days.reverse()) {
+    count += walk.countOn(day);
+    if (latest.length >= keep) continue;
     for (const { origin, first, end } of walk.runsOn(day).reverse()) {
-      count += end - first;
       for (let tick = end - 1; tick >= first && latest.length < keep; tick--)
         latest.push(origin + plan.ticks.timeOf(tick));
     }

@@ -43,7 +43,7 @@ export const tidyExpression = (text: string): string =>
     .trim()
     .toLowerCase()
     .replace(/\s+/g, ' ')
-    .replace(/ ?, ?/g, ',')
+    .replace(/ ?, ?(?=\w)/g, ',')
     .replace(/\p{Pd}/gu, '-');
 
 /** Reads an expression. Throws `INVALID_CRON`, naming the field or the cause, for one that is wrong or never fires. */

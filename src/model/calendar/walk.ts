@@ -26,6 +26,7 @@ export class Walk {
   readonly #from: number;
   readonly #to: number;
   readonly #windowsByKind = new Map<number, Windows>();
+  readonly #countsByLayout = new Map<string, number>();
 
   constructor(plan: Plan, from: number, to: number) {
     this.#plan = plan;
@@ -35,13 +36,40 @@ export class Walk {
 
   /** The UTC days that may hold a period. The others are passed over without asking the zone, which is slow. */
   *days(): Generator<number> {
+    const { expression, ticks } = this.#plan;
     const [first, last] = [Math.floor(this.#from / DAY), Math.floor(this.#to / DAY)];
     let next = first;
     // In any zone, a wall date lies within the UTC days before and after its own.
     for (let day = first - 1; day <= last + 1; day++) {
+      if (!expression) {
+        // A long interval has no tick on most days.
+        next = Math.floor(ticks.timeOf(ticks.numberAt(Math.max(next, day - 1) * DAY)) / DAY);
+        day = Math.max(day, next - 1);
+      } else if (expression.months.length < 12) {
+        const date = dateOf(day);
+        if (!expression.months.includes(date.month)) day += Math.max(28 - date.day, 0);
+      }
       if (!this.#windowsOn(day).length) continue;
       for (next = Math.max(next, day - 1); next <= Math.min(day + 1, last); next++) yield next;
     }
+  }
+
+  /** How many periods one UTC day has. Most days are laid out like an earlier one, and are not gone through again. */
+  countOn(utcDay: number): number {
+    const { expression, ticks, zone } = this.#plan;
+    const spans = zone(utcDay);
+    const start = utcDay * DAY;
+    const ordinary = start >= this.#from && start + DAY <= this.#to && !spans.some((span) => span.gap || span.repeated);
+    const phase = expression ? 0 : ticks.timeOf(ticks.numberAt(start)) - start;
+    const layout = ordinary
+      ? `${phase} ${spans.map((span) => [this.#kindOf(span.day), span.midnight - start, span.end - start])}`
+      : `${utcDay}`;
+    let count = this.#countsByLayout.get(layout);
+    if (count === undefined) {
+      count = this.runsOn(utcDay).reduce((sum, run) => sum + run.end - run.first, 0);
+      this.#countsByLayout.set(layout, count);
+    }
+    return count;
   }
 
   /** The periods of one UTC day, in order. */
@@ -87,8 +115,7 @@ export class Walk {
   /** The open parts of a wall date; none if it cannot hold a period. */
   #windowsOn(day: number): Windows {
     const { expression, exclusions } = this.#plan;
-    const date = dateOf(day);
-    const kind = expression && !matchesDate(expression, date) ? CLOSED : exclusions.kindOf(date);
+    const kind = this.#kindOf(day);
     let windows = this.#windowsByKind.get(kind);
     if (!windows) {
       windows = exclusions.windowsOf(kind);
@@ -96,6 +123,12 @@ export class Walk {
       this.#windowsByKind.set(kind, windows);
     }
     return windows;
+  }
+
+  #kindOf(day: number): number {
+    const { expression, exclusions } = this.#plan;
+    const date = dateOf(day);
+    return expression && !matchesDate(expression, date) ? CLOSED : exclusions.kindOf(date);
   }
 
   #holdsTick(windows: Windows): boolean {
