@@ -61,9 +61,8 @@ export class Walk {
     const start = utcDay * DAY;
     const ordinary = start >= this.#from && start + DAY <= this.#to && !spans.some((span) => span.gap || span.repeated);
     const phase = expression ? 0 : ticks.timeOf(ticks.numberAt(start)) - start;
-    const layout = ordinary
-      ? `${phase} ${spans.map((span) => [this.#kindOf(span.day), span.midnight - start, span.end - start])}`
-      : `${utcDay}`;
+    const parts = spans.map((span) => `${this.#kindOf(span.day)} ${span.midnight - start} ${span.end - start}`);
+    const layout = ordinary ? [phase, ...parts].join() : String(utcDay);
     let count = this.#countsByLayout.get(layout);
     if (count === undefined) {
       count = this.runsOn(utcDay).reduce((sum, run) => sum + run.end - run.first, 0);
