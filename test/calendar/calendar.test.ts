@@ -38,6 +38,12 @@ describe('a rule', () => {
     expect(calendar({ every: 1 }).between(newYear, newYear - 1, 5)).to.deep.equal({ count: 0, latest: [] });
   });
 
+  it("counts a time in the gap and one at the gap's end as one period", () => {
+    const gapEnd = at('2026-03-29T01:00Z');
+    const twice = calendar({ cron: '0 2,3 * * *', timezone: 'Europe/Berlin' });
+    expect(twice.between(gapEnd - HOUR, gapEnd + HOUR, 9)).to.deep.equal({ count: 1, latest: [gapEnd] });
+  });
+
   it('counts the seconds of a year exactly', () => {
     const [from, to] = [newYear - HOUR, newYear - HOUR + 365 * DAY - 1];
     for (const rhythm of [{ cron: '* * * * * *' }, { every: 1000 }]) {
