@@ -2,7 +2,8 @@ import { run } from './program.ts';
 import { LOOPBACK, untilAnswering, type Service } from './service.ts';
 
 /** Whether there is a Docker client, and an engine that answers it. */
-export function dockerAnswers(): Promise<boolean> {
+export async function dockerAnswers(): Promise<boolean> {
+  if (process.env.TICKROW_NO_DOCKER) return false;
   return run('docker', ['info'], { timeout: 15_000 }).then(
     () => true,
     () => false,

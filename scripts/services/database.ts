@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import mysql from 'mysql2/promise';
+import type mysql from 'mysql2/promise';
 import { dockerAnswers, startContainer } from './container.ts';
 import { unpackProgram } from './debian.ts';
-import { flagsFor, newPassword, ping, rootUrl, startMysqld, type Flags, type Flavor } from './mysqld.ts';
+import { connect, flagsFor, newPassword, ping, rootUrl, startMysqld, type Flags, type Flavor } from './mysqld.ts';
 import { findInstalled } from './program.ts';
 import { freePort, type Service } from './service.ts';
 
@@ -72,7 +72,7 @@ function withSchema(serverUrl: string, name: string): string {
 export async function createScratchSchema(serverUrl: string, purpose: string) {
   const name = `tickrow_${purpose}_${randomBytes(6).toString('hex')}`;
   async function administer(work: (connection: mysql.Connection) => Promise<unknown>) {
-    const connection = await mysql.createConnection(withSchema(serverUrl, ''));
+    const connection = await connect(withSchema(serverUrl, ''));
     await work(connection).finally(() => connection.end());
   }
   await administer((connection) => connection.query('CREATE DATABASE ??', [name])).catch((error: Error) => {

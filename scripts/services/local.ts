@@ -50,7 +50,7 @@ export async function startLocal({ program, args, port, probe, removeData }: Loc
       await untilAnswering(probe, () => !child);
     } catch (cause) {
       await end('SIGKILL');
-      throw new Error(`${program.path} did not start. Its log ends:\n${log}`, { cause });
+      throw new Error(`${program.path} did not start (${(cause as Error).message}). Its log ends:\n${log}`, { cause });
     }
   }
 

@@ -25,9 +25,18 @@ export const flagsFor = (flags: Flags, flavor: Flavor) => (Array.isArray(flags) 
 export const newPassword = () => randomBytes(12).toString('hex');
 export const rootUrl = (port: number, password: string) => `mysql://root:${password}@${LOOPBACK}:${port}`;
 
+/**
+ * Without TLS, an account's first login after MySQL starts needs the server's public key, and mysql2 fetches that only
+ * if allowed to. On loopback nobody can swap the key. Later logins, by anyone, are served from MySQL's cache.
+ */
+export function connect(url: string): Promise<mysql.Connection> {
+  const allowPublicKeyRetrieval = [LOOPBACK, 'localhost'].includes(new URL(url).hostname);
+  return mysql.createConnection({ uri: url, allowPublicKeyRetrieval });
+}
+
 /** Resolves if the server accepts this URL's credentials. */
 export async function ping(url: string): Promise<void> {
-  await (await mysql.createConnection(url)).end();
+  await (await connect(url)).end();
 }
 
 /** Starts MySQL or MariaDB from its executable, on a copy of an empty data folder. */
@@ -91,7 +100,7 @@ async function makeTemplate(mysqld: Mysqld, flags: string[], template: string): 
   try {
     // Loopback is open to every user of the machine, so root gets a password.
     const password = newPassword();
-    const connection = await mysql.createConnection(rootUrl(service.port, ''));
+    const connection = await connect(rootUrl(service.port, ''));
     const [accounts] = await connection.query<RowDataPacket[]>(
       "SELECT host AS host FROM mysql.user WHERE user = 'root'",
     );

@@ -1,13 +1,21 @@
+import mysql from 'mysql2/promise';
 import { getDatabase } from '../../scripts/services/database.ts';
 import { beginTest, endRun, endTest } from './cleanup.ts';
 
 let database;
+
+async function versionOf(url) {
+  const connection = await mysql.createConnection(url);
+  const [[{ version }]] = await connection.query('SELECT VERSION() AS version').finally(() => connection.end());
+  return /mariadb/i.test(version) ? version : `MySQL ${version}`;
+}
 
 export async function mochaGlobalSetup() {
   database = await getDatabase().catch((error) => {
     console.error(error.message);
     process.exit(1);
   });
+  console.error(`Testing on ${await versionOf(database.url)}`);
   process.env.TICKROW_TEST_SERVER = database.url;
   // It may name a schema with real tables, which no child process of a test may fall back on.
   delete process.env.DATABASE_URL;
