@@ -1,0 +1,46 @@
+// One replica of a small shop. Every replica runs this same file.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createScheduler } from '../src/index.ts';
+import { say, timeOf } from './say.ts';
+import { openShop } from './shop.ts';
+import { sendInvoices } from './tasks.ts';
+
+const database = process.env.DATABASE_URL!;
+const name = process.env.SERVER_NAME!;
+const shop = openShop(database);
+const scheduler = createScheduler({ database, server: { name } });
+
+scheduler.cron(
+  'sales-report',
+  '* * * * * *',
+  async (job) => {
+    const period = job.period.getTime() / 1000;
+    say(name, `won period ${timeOf(job.period)}`);
+    await shop('demo_starts').insert({ period, server: name });
+    // These writes commit together with the job's flip to done, so a crash cannot repeat them.
+    await job.transaction(async (trx) => {
+      const orders = await trx('demo_orders').where({ invoiced: false }).pluck('id');
+      await trx('demo_reports').insert({ period, uninvoiced_orders: orders.length });
+    });
+  },
+  { missed: 'all', overlap: 'allow' },
+);
+
+scheduler.handle(sendInvoices, async ({ product }, job) => {
+  say(name, `started job ${job.id}, the ${product} invoices (attempt ${job.attempt})`);
+  process.send?.('invoicing');
+  await sleep(2000, undefined, { signal: job.signal });
+  const sent = await job.transaction((trx) => trx('demo_orders').where({ product }).update({ invoiced: true }));
+  say(name, `finished job ${job.id}: ${sent} invoices`);
+});
+
+async function stop() {
+  await scheduler.stop({ grace: '5s' });
+  await shop.destroy();
+}
+process.once('SIGTERM', stop);
+process.once('SIGINT', stop);
+
+await scheduler.start();
+say(name, `is up (pid ${process.pid})`);
+process.send?.('ready');
