@@ -1,0 +1,1 @@
+require('./run-schedule.cjs')(require('tickrow')).then(console.log);
