@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { cp, readFile, realpath, rm, writeFile } from 'node:fs/promises';
+import { cp, readFile, realpath, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import mysql, { type RowDataPacket } from 'mysql2/promise';
 import { cachedFolder } from './cache.ts';
@@ -41,7 +41,7 @@ export async function ping(url: string): Promise<void> {
 
 /** Starts MySQL or MariaDB from its executable, on a copy of an empty data folder. */
 export async function startMysqld(program: Program, flags: Flags) {
-  const { stdout: version } = await run(program.path, ['--no-defaults', '--version'], { env: program.env });
+  const version = await run(program.path, ['--no-defaults', '--version'], { env: program.env });
   const flavor: Flavor = /mariadb/i.test(version) ? 'mariadb' : 'mysql';
   const mysqld = { ...program, flavor, basedir: dirname(dirname(await realpath(program.path))) };
   const extra = flagsFor(flags, flavor);
@@ -86,10 +86,16 @@ async function serve(mysqld: Mysqld, folder: Folder, flags: string[], password: 
 }
 
 async function initialise(mysqld: Mysqld, folder: Folder, flags: string[]) {
-  const args = [...commonFlags(mysqld, folder), ...flags];
-  if (mysqld.flavor === 'mysql') return run(mysqld.path, [...args, ...AS_USER, '--initialize-insecure'], mysqld);
-  const installer = join(mysqld.basedir, 'bin/mariadb-install-db');
-  return run(installer, [...args, '--auth-root-authentication-method=normal', '--skip-test-db', '--force'], mysqld);
+  const { env } = mysqld;
+  if (mysqld.flavor === 'mysql') {
+    return run(mysqld.path, [...commonFlags(mysqld, folder), ...flags, ...AS_USER, '--initialize-insecure'], { env });
+  }
+  // The installer is a shell script that breaks on a space in the checkout's path, so it works through a link.
+  const basedir = join(folder.path, 'base');
+  await symlink(mysqld.basedir, basedir);
+  const options = ['--auth-root-authentication-method=normal', '--skip-test-db', '--force'];
+  const args = [...commonFlags({ ...mysqld, basedir }, folder), ...flags, ...options];
+  return run(join(basedir, 'bin/mariadb-install-db'), args, { env });
 }
 
 async function makeTemplate(mysqld: Mysqld, flags: string[], template: string): Promise<void> {

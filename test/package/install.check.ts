@@ -30,14 +30,8 @@ const UNUSED_DRIVERS = [
 // An ES module bundle that holds CommonJS, as mysql2 is, needs a require for Node's own modules.
 const REQUIRE_BANNER = "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
 
-async function shell(cwd, command, args, env = {}) {
-  const { stdout } = await run(command, args, { cwd, env: { ...process.env, ...env }, timeout: 600_000 }).catch(
-    (error) => {
-      throw new Error(`${error.message}\n${error.stdout}`);
-    },
-  );
-  return stdout;
-}
+const shell = (cwd, command, args, env = {}) =>
+  run(command, args, { cwd, env: { ...process.env, ...env }, timeout: 600_000 });
 
 async function onNewSchema(cwd, args) {
   return shell(cwd, process.execPath, args, { DATABASE_URL: (await createSchema()).url });
