@@ -21,3 +21,9 @@ function explain(issue: z.core.$ZodIssue): string {
 }
 
 export const aFunction = <Fn>() => z.custom<Fn>((value) => typeof value === 'function', 'expected a function');
+
+/** One of these words, in any letter case and with spaces around it. */
+export function choice<const Word extends string>(words: readonly Word[]) {
+  const advice = `expected one of ${words.map((word) => `'${word}'`).join(', ')}`;
+  return z.string(advice).trim().toLowerCase().pipe(z.enum(words, advice));
+}

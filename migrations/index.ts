@@ -1,0 +1,5 @@
+import * as tables from './001_tables.ts';
+import type { Migration } from './migration.ts';
+
+/** In order. They are imported, not read from disk, so that a bundled app has them. */
+export const MIGRATIONS: Record<string, Migration> = { '001_tables': tables };

@@ -1,0 +1,124 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { z } from 'zod';
+import { backoff, type Backoff } from './backoff.ts';
+import { positiveDuration, type Duration } from './duration.ts';
+import { TickrowError } from './errors.ts';
+import { showPath } from './json.ts';
+import { keep, type Keep } from './keep.ts';
+import { name as taskName } from './name.ts';
+import { runOn, type RunOn } from './run-on.ts';
+import { choice, validate } from './validate.ts';
+
+export interface TaskOptions {
+  /** How many attempts may fail before the job does. The default is 10, and 1 for `scheduler.cron`. */
+  maxAttempts?: number;
+  /** The wait before a retry. The default is exponential from 5 s, with jitter. */
+  backoff?: Backoff;
+  /** Aborts `job.signal` after this long. A handler that ignores the signal is abandoned 30 s later. */
+  timeout?: Duration;
+  /** If its server dies, `'retry'` (the default) runs the job again, and `'fail'` never starts it twice. */
+  onCrash?: 'retry' | 'fail';
+  /** How many of its jobs may run at once in the whole cluster. */
+  concurrency?: number;
+  /** How many of its jobs with one `concurrencyKey` may run at once. The default is 1. */
+  concurrencyPerKey?: number;
+  /** At most `max` starts in any span of `per`, in the whole cluster. */
+  rateLimit?: { max: number; per: Duration };
+  runOn?: RunOn;
+  /** Overrides the scheduler's `keep`. */
+  keep?: Keep;
+}
+
+const count = z.int().min(1).max(1_000_000_000);
+
+export const taskOptions = {
+  schema: z
+    .custom<StandardSchemaV1>(
+      (value) => typeof (value as StandardSchemaV1 | null)?.['~standard']?.validate === 'function',
+      'expected a Standard Schema, such as one from Zod, Valibot or ArkType',
+    )
+    .optional(),
+  maxAttempts: count.optional(),
+  backoff: backoff.optional(),
+  timeout: positiveDuration.optional(),
+  onCrash: choice(['retry', 'fail']).default('retry'),
+  concurrency: count.optional(),
+  concurrencyPerKey: count.default(1),
+  rateLimit: z.strictObject({ max: count, per: positiveDuration }).optional(),
+  runOn: runOn.optional(),
+  keep: keep.optional(),
+};
+const allOptions = z.strictObject(taskOptions);
+
+/** A task's options, checked, with durations in milliseconds. */
+export type TaskSettings = z.output<typeof allOptions> & { maxAttempts: number };
+
+/** What the tasks table holds of them. */
+export type StoredTaskSettings = Omit<TaskSettings, 'schema' | 'backoff'>;
+
+/** A named kind of work. Producers pass an `Input`, and the handler gets an `Output`. */
+export interface Task<Input = unknown, Output = Input> {
+  readonly name: string;
+  readonly settings: TaskSettings;
+  /** Only carries the types. */
+  readonly types?: { input: Input; output: Output };
+}
+
+export function taskOf(name: string, options: z.output<typeof allOptions>, defaultAttempts: number): Task {
+  const once = options.onCrash === 'fail';
+  if (once && (options.maxAttempts ?? 1) > 1) {
+    throw new TickrowError(
+      'INVALID_ARGUMENT',
+      `task ${name}: onCrash: 'fail' allows one attempt, so leave out maxAttempts`,
+    );
+  }
+  return Object.freeze({
+    name,
+    settings: { ...options, maxAttempts: options.maxAttempts ?? (once ? 1 : defaultAttempts) },
+  });
+}
+
+/** Describes a task. The definition types the payload for producers and handlers alike, and holds the options. */
+export function defineTask<Schema extends StandardSchemaV1>(
+  name: string,
+  options: TaskOptions & { schema: Schema },
+): Task<StandardSchemaV1.InferInput<Schema>, StandardSchemaV1.InferOutput<Schema>>;
+export function defineTask<Payload = unknown>(name: string, options?: TaskOptions): Task<Payload>;
+export function defineTask(name: string, options: TaskOptions = {}): Task {
+  validate(taskName, name, 'task name');
+  return taskOf(name, validate(allOptions, options, `task ${name}`), 10);
+}
+
+/** Takes a definition, or the name of a task. `known` finds the definition that this process has for a name. */
+export function resolveTask(task: unknown, known?: (name: string) => Task | undefined): Task {
+  if (typeof task === 'string') return known?.(task) ?? defineTask(task);
+  if ((task as Task | null)?.settings) return task as Task;
+  throw new TickrowError('INVALID_ARGUMENT', 'task: expected what defineTask returned, or the name of a task');
+}
+
+/** Gives the schema's output for a payload. It is synchronous unless the schema is not. */
+export function checkPayload(
+  { name, settings }: Task,
+  payload: unknown,
+  what = 'payload',
+): { value: unknown } | Promise<{ value: unknown }> {
+  if (!settings.schema) return { value: payload };
+  const accept = (result: StandardSchemaV1.Result<unknown>) => {
+    if (!result.issues) return result;
+    const problems = result.issues.slice(0, 5).map(({ path = [], message }) => {
+      const keys = path.map((step) => (typeof step === 'object' ? step.key : step));
+      return `${showPath(what, keys)}: ${withoutValue(message, payload, keys).slice(0, 300)}`;
+    });
+    throw new TickrowError('INVALID_PAYLOAD', `The payload does not fit task ${name}: ${problems.join('; ')}`);
+  };
+  const result = settings.schema['~standard'].validate(payload);
+  return 'then' in result ? result.then(accept) : accept(result);
+}
+
+// Valibot and ArkType quote the value that they refused, and payloads stay out of errors.
+function withoutValue(message: string, payload: unknown, keys: PropertyKey[]): string {
+  const value = keys.reduce((outer, key) => (outer as Record<PropertyKey, unknown> | undefined)?.[key], payload);
+  const text = typeof value === 'string' || typeof value === 'number' ? String(value) : '';
+  const quoted = message.replaceAll(JSON.stringify(text), '"…"');
+  return text.length > 3 ? quoted.replaceAll(text, '…') : quoted;
+}

@@ -1,0 +1,60 @@
+export interface Loop {
+  /** Runs a pass within `ms`, or right after the one under way. */
+  wake(ms?: number): void;
+  /** Resolves once the pass under way has ended. */
+  stop(): Promise<void>;
+}
+
+interface LoopOptions {
+  /** Does one round of work, and gives the milliseconds until the next. */
+  pass: () => Promise<number>;
+  onError: (error: unknown) => void;
+  /** The wait after a pass that threw. */
+  retryAfter?: number;
+}
+
+/** A longer timer would overflow, and fire at once. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** Repeats a pass, never two at once, from the first `wake`. Its timer does not keep the process alive. */
+export function createLoop({ pass, onError, retryAfter = 1000 }: LoopOptions): Loop {
+  let timer: NodeJS.Timeout | undefined;
+  let dueAt = Infinity;
+  let running: Promise<void> | undefined;
+  let stopped = false;
+
+  function arm() {
+    clearTimeout(timer);
+    if (stopped || running || dueAt === Infinity) return;
+    const wait = dueAt - performance.now();
+    if (wait <= 0) return void (running = run());
+    timer = setTimeout(arm, Math.min(Math.ceil(wait), LONGEST_TIMER)).unref();
+  }
+
+  async function run() {
+    dueAt = Infinity;
+    await Promise.resolve(); // So that `running` is set before the pass can call `wake`.
+    const wait = await pass().catch((error: unknown) => {
+      if (!stopped) onError(error);
+      return retryAfter;
+    });
+    running = undefined;
+    // At least a turn of the event loop, so that passes with no I/O cannot starve it.
+    dueAt = Math.max(Math.min(dueAt, performance.now() + wait), performance.now() + 0.5);
+    arm();
+  }
+
+  return {
+    wake(ms = 0) {
+      const at = performance.now() + ms;
+      if (at >= dueAt) return;
+      dueAt = at;
+      arm();
+    },
+    async stop() {
+      stopped = true;
+      clearTimeout(timer);
+      await running;
+    },
+  };
+}

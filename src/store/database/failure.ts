@@ -1,0 +1,72 @@
+import { TickrowError, type ErrorCode } from '../../model/errors.ts';
+
+export const DEADLOCK = 1213;
+export const LOCK_WAIT = 1205;
+export const NO_SUCH_TABLE = 1146;
+const READ_ONLY = [1290, 1792, 1836];
+
+const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
+  [[1045, 1698], 'ACCESS_DENIED', 'The database refused the user or password'],
+  [[1044], 'ACCESS_DENIED', 'The database user may not use this schema, or the schema does not exist'],
+  [[1130], 'ACCESS_DENIED', 'The database takes no connections from this host'],
+  [[3159], 'ACCESS_DENIED', 'The database requires TLS: add ?ssl=true to the URL'],
+  [[1049], 'SCHEMA_MISSING', 'The schema does not exist: create it with CREATE DATABASE, or correct its name'],
+  [[1046], 'INVALID_ARGUMENT', 'database: no schema is named, as in mysql://user:password@host/SCHEMA'],
+  [[1153, 1301], 'TOO_LARGE', 'A statement is over the database’s max_allowed_packet: raise it, or send less'],
+  [READ_ONLY, 'DATABASE_UNAVAILABLE', 'The database is read-only: Tickrow needs the writable primary'],
+  [[1040, 1203, 1226], 'DATABASE_UNAVAILABLE', 'The database has too many connections'],
+  [[1053, 1317, 1927, 4031], 'DATABASE_UNAVAILABLE', 'The database ended the connection'],
+  [[DEADLOCK], 'DATABASE_ERROR', 'The database rolled the transaction back to end a deadlock: run it again'],
+  [[LOCK_WAIT], 'DATABASE_ERROR', 'Another open transaction has held a needed row for too long'],
+];
+
+// Their text names only tables, columns and privileges. Others can quote a payload.
+const QUOTABLE: Record<number, [ErrorCode, advice: string]> = {
+  1142: ['ACCESS_DENIED', 'Grant this privilege'],
+  1143: ['ACCESS_DENIED', 'Grant this privilege'],
+  1054: ['SCHEMA_MISSING', 'The table is not the one that Tickrow makes: choose another tablePrefix'],
+  [NO_SUCH_TABLE]: ['SCHEMA_MISSING', 'Run `tickrow migrate`'],
+};
+
+const ADVICE: Record<string, string> = {
+  PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED:
+    'MySQL needs TLS for this login: add ?ssl=true to the URL, or ?allowPublicKeyRetrieval=true on a trusted network',
+  HANDSHAKE_NO_SSL_SUPPORT: 'TLS was asked for, but the database does not offer it',
+};
+
+interface DriverError {
+  errno?: unknown;
+  code?: unknown;
+  message?: string;
+  sqlMessage?: string;
+  /** Where ORMs keep the driver's error. */
+  cause?: DriverError;
+  original?: DriverError;
+}
+
+/** Turns a driver's error, which holds SQL and values, into one that is safe to log. */
+export function translate(thrown: unknown, address = 'the database'): TickrowError {
+  if (thrown instanceof TickrowError) return thrown;
+  const outer = Object(thrown) as DriverError;
+  const error = outer.original ?? (outer.errno === undefined ? outer.cause : undefined) ?? outer;
+  const { errno } = error;
+  const code = typeof error.code === 'string' && error.code ? error.code : 'no code';
+  if (typeof errno !== 'number' || errno < 1000) {
+    if (ADVICE[code]) return new TickrowError('ACCESS_DENIED', ADVICE[code]);
+    const reason = code === 'HANDSHAKE_SSL_ERROR' ? `TLS failed: ${error.message}` : code;
+    return new TickrowError('DATABASE_UNAVAILABLE', `Cannot reach ${address} (${reason})`);
+  }
+  const [quotedCode, advice] = QUOTABLE[errno] ?? [];
+  if (quotedCode) return new TickrowError(quotedCode, `${error.sqlMessage ?? code}. ${advice}`, { errno });
+  const [, knownCode = 'DATABASE_ERROR', message = 'The database refused a statement'] =
+    KNOWN.find(([errnos]) => errnos.includes(errno)) ?? [];
+  return new TickrowError(knownCode, `${message} (error ${errno}, ${code})`, { errno });
+}
+
+export const errnoOf = (error: unknown) => (error instanceof TickrowError ? error.errno : undefined);
+
+export const isReadOnly = (error: unknown) => READ_ONLY.includes(errnoOf(error)!);
+
+/** Whether the database itself said no, so that the write is known not to have happened. */
+export const wasRefused = (error: unknown) =>
+  errnoOf(error) !== undefined && (isReadOnly(error) || (error as TickrowError).code !== 'DATABASE_UNAVAILABLE');

@@ -1,0 +1,88 @@
+import { TickrowError } from '../../model/errors.ts';
+import type { Connection } from './connection.ts';
+
+interface Waiter {
+  resolve(connection: Connection): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Opens connections on demand, up to `size`. Unlike mysql2's pool it keeps no timer, and when the database cannot be
+ * reached it tells everyone who is waiting at once, where that one lets each of them try in turn.
+ */
+export class Pool {
+  readonly #idle: Connection[] = [];
+  readonly #lent = new Set<Connection>();
+  readonly #stale = new WeakSet<Connection>();
+  #waiters: Waiter[] = [];
+  #opening = 0;
+  #generation = 0;
+
+  constructor(
+    private readonly size: number,
+    private readonly open: () => Promise<Connection>,
+  ) {}
+
+  acquire(): Promise<Connection> {
+    return new Promise((resolve, reject) => {
+      this.#waiters.push({ resolve, reject });
+      this.#serve();
+    });
+  }
+
+  release(connection: Connection): void {
+    this.#lent.delete(connection);
+    if (this.#stale.has(connection)) connection.close();
+    else this.#idle.push(connection);
+    this.#serve();
+  }
+
+  /** Closes the idle connections now, and the others as they come back. Later work opens new ones. */
+  renew(): void {
+    this.#generation++;
+    for (const connection of this.#idle.splice(0)) connection.close();
+    for (const connection of this.#lent) this.#stale.add(connection);
+  }
+
+  /** As `renew`, but fails whatever is under way. */
+  abort(): void {
+    const error = new TickrowError('STOPPED', 'The scheduler stopped before the database answered');
+    this.#rejectAll(error);
+    this.renew();
+    for (const connection of this.#lent) connection.destroy(error);
+  }
+
+  #serve(): void {
+    while (this.#waiters.length && this.#idle.length) {
+      const connection = this.#idle.pop()!;
+      if (connection.usable) this.#lend(connection);
+      else connection.close();
+    }
+    while (this.#opening < this.#waiters.length && this.#opening + this.#lent.size < this.size) void this.#grow();
+  }
+
+  #lend(connection: Connection): void {
+    this.#lent.add(connection);
+    this.#waiters.shift()!.resolve(connection);
+  }
+
+  async #grow(): Promise<void> {
+    const generation = this.#generation;
+    this.#opening++;
+    try {
+      const connection = await this.open();
+      if (this.#waiters.length) this.#lend(connection);
+      else if (generation === this.#generation) this.#idle.push(connection);
+      else connection.close();
+    } catch (error) {
+      // A connection that is in use shows that the database is there, and will come back to serve the waiters.
+      if (this.#lent.size === 0) this.#rejectAll(error);
+    } finally {
+      this.#opening--;
+    }
+  }
+
+  #rejectAll(error: unknown): void {
+    for (const waiter of this.#waiters.splice(0)) waiter.reject(error);
+  }
+}

@@ -1,0 +1,39 @@
+import type { Sql } from './sql.ts';
+import type { Tables } from './tables.ts';
+
+export interface Changes {
+  /** On Tickrow's own connections, the rows matched, changed or not. */
+  affectedRows: number;
+  insertId: number | string;
+}
+
+/**
+ * Somewhere to run statements. Rows hold `DATETIME` as `Date` (UTC), `BOOLEAN` as 0 or 1, and `BIGINT` as a number,
+ * or as text when it is too large for one.
+ */
+export interface Session {
+  readonly tables: Tables;
+  rows<Row>(statement: Sql): Promise<Row[]>;
+  run(statement: Sql): Promise<Changes>;
+}
+
+/** A READ COMMITTED transaction. Statements that are issued together, as under `Promise.all`, share a round trip. */
+export interface Transaction extends Session {
+  /** Sends a write with the next statement, or with the commit. */
+  later(statement: Sql): void;
+  /** The step between the ids of a multi-row insert. */
+  readonly idStep: number;
+}
+
+export interface TransactionOptions {
+  /** With `false`, meeting a locked row fails it. A deadlock is still retried. */
+  wait?: boolean;
+}
+
+/** Statements outside `transaction` commit at once, and a proxy may send such a read to a replica. */
+export interface Database extends Session {
+  /** Runs `work` again from the start after a deadlock or a lock wait, so it must have no other effects. */
+  transaction<T>(work: (transaction: Transaction) => Promise<T>, options?: TransactionOptions): Promise<T>;
+  /** Commits one INSERT, and gives the first id and the step to the next. */
+  insert(statement: Sql): Promise<{ first: number | string; step: number }>;
+}

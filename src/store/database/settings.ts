@@ -1,0 +1,109 @@
+import type { Knex } from 'knex';
+import type { ConnectionOptions, PoolOptions } from 'mysql2';
+import { TickrowError } from '../../model/errors.ts';
+import { readUrl } from './url.ts';
+
+/**
+ * A URL, mysql2 options, a mysql2 pool or a knex instance. A pool or an instance supplies its settings only.
+ * `undefined`, as from an unset environment variable, is refused at the call.
+ */
+export type DatabaseOption = string | URL | PoolOptions | { getConnection: unknown } | { client: unknown } | undefined;
+
+/** How to reach the database. */
+export interface Settings {
+  /** For a new connection. Asked each time, since knex may hand out passwords that expire. */
+  access(): Promise<ConnectionOptions>;
+  /** `access`, plus how the host reads and writes values, for the handlers' own statements. */
+  hostStyle(): Promise<ConnectionOptions>;
+  knexHooks: Pick<Knex.Config, 'wrapIdentifier' | 'postProcessResponse'>;
+}
+
+const ACCESS = [
+  ...['host', 'port', 'socketPath', 'localAddress', 'stream', 'database', 'connectTimeout', 'ssl', 'disableEval'],
+  ...['user', 'password', 'password1', 'password2', 'password3', 'passwordSha1', 'authPlugins', 'authSwitchHandler'],
+  ...['insecureAuth', 'enableCleartextPlugin', 'allowPublicKeyRetrieval', 'serverPublicKey'],
+];
+const STYLE = [
+  'timezone',
+  'dateStrings',
+  'supportBigNumbers',
+  'bigNumberStrings',
+  'decimalNumbers',
+  'jsonStrings',
+  'typeCast',
+];
+const IRRELEVANT = [
+  ...['uri', 'charset', 'charsetNumber', 'compress', 'connectAttributes', 'debug', 'enableKeepAlive', 'flags', 'trace'],
+  ...[
+    'infileStreamFactory',
+    'keepAliveInitialDelay',
+    'maxAllowedPacket',
+    'maxPreparedStatements',
+    'multipleStatements',
+  ],
+  ...['namedPlaceholders', 'nestTables', 'noBackslashEscapes', 'pipelining', 'queryFormat', 'rowsAsArray', 'Promise'],
+  ...['stringifyObjects', 'connectionLimit', 'maxIdle', 'idleTimeout', 'queueLimit', 'resetOnRelease', 'gracefulEnd'],
+  'waitForConnections',
+];
+
+type Options = Record<string, unknown>;
+
+interface Host {
+  client?: { dialect?: string; config: Knex.Config; connectionSettings?: Options };
+  pool?: Host;
+  config?: { connectionConfig?: Options };
+}
+
+function refuse(problem: string): never {
+  throw new TickrowError('INVALID_ARGUMENT', `database: ${problem}`);
+}
+
+function pick(source: Options, names: string[]): ConnectionOptions {
+  const fromUrl = (typeof source.uri === 'string' ? readUrl(source.uri) : {}) as Options;
+  // By name, because knex hides the password from enumeration.
+  const entries = names.map((name) => [name, source[name] || (fromUrl[name] ?? source[name])] as const);
+  const options = Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as ConnectionOptions;
+  if (!options.database) refuse('no schema is named, as in mysql://user:password@host/SCHEMA');
+  // MySQL 8 needs its public key for a login without TLS. On loopback nobody can swap that key.
+  if (['localhost', '127.0.0.1', '::1'].includes(options.host ?? 'localhost')) options.allowPublicKeyRetrieval = true;
+  // mysql2 writes to the ssl options, which belong to the host.
+  if ((options.ssl as unknown) === true) options.ssl = { verifyIdentity: true };
+  else if (typeof options.ssl === 'object') options.ssl = copyOf(options.ssl);
+  return options;
+}
+
+const copyOf = <T extends object>(source: T): T =>
+  Object.fromEntries(Object.getOwnPropertyNames(source).map((name) => [name, source[name as keyof T]])) as T;
+
+function sourceOf(database: DatabaseOption): Options | (() => Options | Promise<Options>) {
+  if (!database) refuse('it is empty. Is DATABASE_URL set?');
+  if (typeof database === 'string' || database instanceof URL) return { uri: String(database) };
+  const { client, pool, config } = database as Host;
+  if (typeof client === 'object') {
+    if (client.dialect !== 'mysql') refuse(`the knex instance is for ${client.dialect}, not MySQL`);
+    if (client.config.connectionPool) return sourceOf(client.config.connectionPool as DatabaseOption);
+    const { connection } = client.config;
+    return typeof connection === 'function' ? (connection as () => Options) : (client.connectionSettings ?? {});
+  }
+  const pooled = (config ?? pool?.config)?.connectionConfig;
+  if (pooled) return pooled;
+  if (typeof database !== 'object' || 'query' in database || client) {
+    refuse('expected a URL, mysql2 options, a mysql2 pool or a knex instance');
+  }
+  const unknown = Object.keys(database).filter((name) => ![...ACCESS, ...STYLE, ...IRRELEVANT].includes(name));
+  if (unknown.length) refuse(`unknown option ${unknown.map((name) => JSON.stringify(name)).join(', ')}`);
+  return database as Options;
+}
+
+/** Throws at once for whatever can be known without connecting. */
+export function readSettings(database: DatabaseOption): Settings {
+  const source = sourceOf(database);
+  if (typeof source !== 'function') pick(source, ACCESS);
+  const current = async () => (typeof source === 'function' ? source() : source);
+  const { wrapIdentifier, postProcessResponse } = (database as Host).client?.config ?? {};
+  return {
+    access: async () => pick(await current(), ACCESS),
+    hostStyle: async () => pick(await current(), [...ACCESS, ...STYLE]),
+    knexHooks: { wrapIdentifier, postProcessResponse },
+  };
+}

@@ -1,0 +1,72 @@
+import type { ConnectionOptions, SslOptions } from 'mysql2';
+import { TickrowError } from '../../model/errors.ts';
+
+const EXAMPLE = 'mysql://user:password@host:3306/schema';
+
+// What the modes of MySQL's own client mean. PREFERRED cannot be had from mysql2, so it errs toward encryption.
+const ENCRYPTED = { rejectUnauthorized: false };
+const VERIFIED = { verifyIdentity: true };
+const TLS_MODES: Record<string, SslOptions | undefined> = {
+  ...{ false: undefined, 0: undefined, off: undefined, disable: undefined, disabled: undefined },
+  ...{ true: VERIFIED, 1: VERIFIED, on: VERIFIED, strict: VERIFIED, verifyidentity: VERIFIED, verifyfull: VERIFIED },
+  ...{ prefer: ENCRYPTED, preferred: ENCRYPTED, require: ENCRYPTED, required: ENCRYPTED },
+  ...{ acceptinvalidcerts: ENCRYPTED, skipverify: ENCRYPTED, verifyca: {} },
+};
+
+// Never quote the URL: it holds the password.
+function refuse(problem: string): never {
+  throw new TickrowError('INVALID_ARGUMENT', `database: ${problem}`);
+}
+
+const squash = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
+
+function readJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+function readTls(name: string, text: string): SslOptions | string | undefined {
+  if (Object.hasOwn(TLS_MODES, squash(text))) return TLS_MODES[squash(text)];
+  const options = readJson(text);
+  if (typeof options === 'object' || options === 'Amazon RDS') return options as SslOptions;
+  return refuse(
+    `the URL's ${name} must be true, false, a mode such as VERIFY_IDENTITY, or mysql2's ssl options as JSON`,
+  );
+}
+
+function decode(text: string): string {
+  // A lone % in a password is nearly always meant as itself.
+  const escaped = text.replace(/%(?![\da-f]{2})/gi, '%25');
+  try {
+    return decodeURIComponent(escaped);
+  } catch {
+    return refuse('the URL is not percent-encoded: write % as %25');
+  }
+}
+
+/** Reads a URL as mysql2, Prisma and hosting consoles write it. */
+export function readUrl(text: string): ConnectionOptions {
+  const url = URL.parse(text.trim().replace(/^(["'])(.*)\1$/, '$2'));
+  if (!url || url.hash || url.pathname.includes('@')) {
+    refuse(`expected a URL such as ${EXAMPLE}, with # / ? and % in the password percent-encoded`);
+  }
+  if (!/^(mysql2?|mariadb):$/.test(url.protocol)) refuse(`expected a URL such as ${EXAMPLE}`);
+  const options: Record<string, unknown> = {};
+  for (const [name, value] of url.searchParams) {
+    if (/^(ssl|tls|usessl|sslmode|sslaccept)$/.test(squash(name))) options.ssl = readTls(name, value);
+    else if (/^(unix)?socket(path)?$/.test(squash(name))) options.socketPath = value;
+    else if (/ssl|tls/i.test(name)) refuse(`the URL's ${name} is not supported: pass mysql2 options with ssl instead`);
+    else options[name] = /^(user|password)/.test(name) ? value : readJson(value);
+  }
+  const parts = {
+    host: decode(url.hostname.replace(/^\[|\]$/g, '')),
+    port: Number(url.port),
+    user: decode(url.username),
+    password: decode(url.password),
+    database: decode(url.pathname.replace(/^\/|\/$/g, '')),
+  };
+  return { ...options, ...Object.fromEntries(Object.entries(parts).filter(([, value]) => value)) };
+}

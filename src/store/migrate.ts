@@ -1,0 +1,75 @@
+import { createHash } from 'node:crypto';
+import { MIGRATIONS } from '../../migrations/index.ts';
+import { TABLE_OPTIONS } from '../../migrations/migration.ts';
+import { TickrowError } from '../model/errors.ts';
+import type { Connection } from './database/connection.ts';
+import { errnoOf, LOCK_WAIT, NO_SUCH_TABLE } from './database/failure.ts';
+import type { Database } from './database/session.ts';
+import { NOW, raw, sql, type Sql } from './database/sql.ts';
+import { tablesOf } from './database/tables.ts';
+
+const LOCK_SECONDS = 600;
+const DDL_TRIES = 30;
+
+/** The migrations that this version has and the database lacks. One from a later version is no concern. */
+export async function missingMigrations(db: Database): Promise<string[]> {
+  const applied = await db
+    .transaction((tx) => tx.rows<{ name: string }>(sql`SELECT name FROM ${db.tables.migrations}`))
+    .catch((error: unknown) => (errnoOf(error) === NO_SUCH_TABLE ? [] : Promise.reject(error as Error)));
+  return Object.keys(MIGRATIONS).filter((name) => !applied.some((row) => row.name === name));
+}
+
+/** The statements that apply these migrations and record it. All of them may be run again. */
+export async function migrationStatements(tablePrefix: string, names = Object.keys(MIGRATIONS)): Promise<Sql[]> {
+  const { migrations } = tablesOf(tablePrefix);
+  const statements = [
+    sql`CREATE TABLE IF NOT EXISTS ${migrations} (
+  name VARCHAR(128) NOT NULL PRIMARY KEY,
+  applied_at DATETIME(3) NOT NULL COMMENT 'UTC'
+) ${raw(TABLE_OPTIONS)} COMMENT='The migrations that have been applied'`,
+  ];
+  for (const name of names) {
+    await MIGRATIONS[name]!.up({ userParams: { tablePrefix }, raw: async (text) => statements.push(raw(text)) });
+    statements.push(sql`INSERT IGNORE INTO ${migrations} (name, applied_at) VALUES (${name}, ${NOW})`);
+  }
+  return statements;
+}
+
+/** Applies what is missing, one process at a time. MySQL frees the lock if this process dies half-way. */
+export async function migrate(
+  db: Database,
+  tablePrefix: string,
+  connect: () => Promise<Connection>,
+): Promise<string[]> {
+  if ((await missingMigrations(db)).length === 0) return [];
+  const connection = await connect();
+  try {
+    await lock(connection, tablePrefix);
+    const names = await missingMigrations(db);
+    if (names.length)
+      for (const statement of await migrationStatements(tablePrefix, names)) await alter(connection, statement);
+    return names;
+  } finally {
+    connection.close();
+  }
+}
+
+async function lock(connection: Connection, tablePrefix: string): Promise<void> {
+  // Lock names are shared by all schemas of a server, and hold at most 64 characters.
+  const hash = createHash('sha256').update(`${connection.facts.schemaName}.${tablePrefix}`).digest('hex');
+  const [rows] = await connection.send([
+    sql`SELECT GET_LOCK(${`tickrow:migrate:${hash.slice(0, 40)}`}, ${LOCK_SECONDS}) AS got`,
+  ]);
+  if ((rows as { got: number }[])[0]!.got !== 1) {
+    throw new TickrowError('TIMEOUT', `Another process has been migrating Tickrow’s tables for ${LOCK_SECONDS} s`);
+  }
+}
+
+// DDL that waits behind an open transaction blocks every claim behind it. So it waits briefly, and tries again.
+async function alter(connection: Connection, statement: Sql, tries = 1): Promise<unknown> {
+  return connection.send([statement]).catch(async (error: unknown) => {
+    if (errnoOf(error) !== LOCK_WAIT || tries === DDL_TRIES) throw error;
+    await connection.send([sql`DO SLEEP(1)`]);
+    return alter(connection, statement, tries + 1);
+  });
+}

@@ -1,0 +1,73 @@
+import { TickrowError } from '../model/errors.ts';
+import { Connection, type Patience } from './database/connection.ts';
+import { createDatabase } from './database/database.ts';
+import { Pool } from './database/pool.ts';
+import type { Database } from './database/session.ts';
+import { readSettings, type DatabaseOption, type Settings } from './database/settings.ts';
+import { tablesOf, type Tables } from './database/tables.ts';
+import { migrate, missingMigrations } from './migrate.ts';
+
+const CLIENT: Patience = { answer: 30, silence: 30, idle: 25 };
+const ENGINE: Patience = { answer: 15, silence: 10, idle: 7 };
+const MIGRATOR: Patience = { answer: 3600, silence: 60, idle: 50 };
+
+/** Tickrow's connections to one schema. None is opened until it is needed. */
+export interface Store {
+  /** For what the host asks: enqueueing, locks and administration. Its first use checks or migrates the schema. */
+  client: Database;
+  /** The same connections as `client`, for work that needs none of Tickrow's tables. */
+  bare: Database;
+  /** For claims, outcomes and schedules, which no amount of use by the host may hold up. */
+  engine: Database;
+  settings: Settings;
+  /** Resolves once the schema is current, to the tables under their full names. */
+  ready(): Promise<Tables>;
+  /** Applies the missing migrations, and names them. */
+  migrate(): Promise<string[]>;
+  /** A connection outside the pools. */
+  connect(patience: Patience): Promise<Connection>;
+  /** Closes every pooled connection once it is free. Later work opens new ones. */
+  renew(): void;
+  /** Fails what the engine's connections are doing. */
+  abortEngine(): void;
+}
+
+export function openStore(options: { database: DatabaseOption; tablePrefix: string; migrate: boolean }): Store {
+  const { tablePrefix } = options;
+  const settings = readSettings(options.database);
+  const connect = async (patience: Patience) => Connection.open(await settings.access(), patience);
+  const [clientPool, enginePool] = [new Pool(2, () => connect(CLIENT)), new Pool(2, () => connect(ENGINE))];
+  const renew = () => [clientPool, enginePool].forEach((pool) => pool.renew());
+  const shared = { tables: tablesOf(tablePrefix), onReadOnly: renew };
+  const bare = createDatabase({ ...shared, pool: clientPool });
+  const applyMigrations = () => migrate(bare, tablePrefix, () => connect(MIGRATOR));
+
+  let preparing: Promise<Tables> | undefined;
+  let prepared = false;
+  async function prepare() {
+    if (options.migrate) await applyMigrations();
+    else if ((await missingMigrations(bare)).length) {
+      const message = `The ${tablePrefix}* tables are missing or out of date, and migrate is false: run \`tickrow migrate\``;
+      throw new TickrowError('SCHEMA_MISSING', message);
+    }
+    prepared = true;
+    return tablesOf(tablePrefix, (await settings.access()).database);
+  }
+  const ready = () =>
+    (preparing ??= prepare().catch((error: unknown) => {
+      preparing = undefined;
+      throw error;
+    }));
+
+  return {
+    client: createDatabase({ ...shared, pool: clientPool, gate: () => (prepared ? undefined : ready()) }),
+    bare,
+    engine: createDatabase({ ...shared, pool: enginePool }),
+    settings,
+    ready,
+    migrate: applyMigrations,
+    connect,
+    renew,
+    abortEngine: () => enginePool.abort(),
+  };
+}
