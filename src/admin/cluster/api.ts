@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import type { JobStatus } from '../../model/status.ts';
+import type { StoredTaskSettings } from '../../model/task.ts';
+
+/** A number of jobs. Counting is exact up to a cap; above it, `value` is the database's estimate. */
+export interface Count {
+  value: number;
+  exact: boolean;
+}
+
+export interface TaskSummary {
+  name: string;
+  paused: boolean;
+  /** As the server that declared it last has them, with durations in milliseconds. Null if none ever did. */
+  options: StoredTaskSettings | null;
+  counts: Record<JobStatus, Count>;
+  /** Pending jobs whose time has come. */
+  due: Count;
+  /** The earliest `runAt` among those, but for jobs that wait for their `concurrencyKey`. */
+  oldestDueAt: Date | null;
+  /** The names of the live servers that may run it. */
+  servers: string[];
+  /** Set if it has pending jobs and no live server may run them. */
+  stranded: 'NO_HANDLER' | 'PINNED_SERVER_DOWN' | null;
+}
+
+export interface TasksApi {
+  /** Every task that a server has declared or a job names, in the order of their names. */
+  list(): Promise<TaskSummary[]>;
+  /** No server starts its jobs until `resume`. Running ones finish. The task need not be known yet. */
+  pause(task: string | { name: string }): Promise<void>;
+  /** Rejects with `NOT_FOUND` if no such task is known. */
+  resume(task: string | { name: string }): Promise<void>;
+}
+
+export interface ServerSummary {
+  id: string;
+  name: string;
+  host: string;
+  pid: number;
+  tags: string[];
+  /**
+   * `'silent'`: its process is there, but has not sent a heartbeat for 10 s, as when it is busy or frozen.
+   * `'lost'`: it died, or stayed silent for too long.
+   */
+  state: 'live' | 'stopping' | 'silent' | 'stopped' | 'lost';
+  /** Its slots. */
+  concurrency: number;
+  /** Slots in use at the last heartbeat. */
+  running: number;
+  memoryBytes: number;
+  /** Of one core. */
+  cpuPercent: number;
+  startedAt: Date;
+  heartbeatAt: Date;
+  /** Milliseconds since then, by the database's clock. */
+  heartbeatAge: number;
+  endedAt: Date | null;
+  /** The tasks that it has a handler for. */
+  tasks: string[];
+  /** How many schedules its code declares. */
+  schedules: number;
+}
+
+export interface ServerQuery {
+  /** Also gives servers that are `stopped` or `lost`: the latest 100. */
+  ended?: boolean;
+}
+
+export const serverQuery = z.strictObject({
+  ended: z
+    .union([z.boolean(), z.string().trim().pipe(z.stringbool())], 'expected true or false')
+    .default(false)
+    .describe('Also give the latest 100 servers that stopped or were lost'),
+});
+
+export interface ServersApi {
+  /** The live ones first, then the newest first. */
+  list(query?: ServerQuery): Promise<ServerSummary[]>;
+}

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { instant, type Instant } from '../../model/instant.ts';
+import { key, name } from '../../model/name.ts';
+import { STATUSES, type JobStatus } from '../../model/status.ts';
+import { choice } from '../../model/validate.ts';
+import { pageOptions, type PageOptions } from '../page.ts';
+
+/** A job must meet every condition that is given. */
+export interface JobFilter {
+  /** One status or several. */
+  status?: JobStatus | readonly JobStatus[];
+  task?: string;
+  schedule?: string;
+  /** A `uniqueKey`. It finds the latest job of each task that was given it. */
+  key?: string | number;
+  /** A search, which reads each job that meets the other conditions. */
+  concurrencyKey?: string | number;
+  /** Text within `error`, in any letter case. A search, which reads each job that meets the other conditions. */
+  error?: string;
+  /** At or after this. A pending job's time is its `runAt`, and any other's is its `changedAt`. */
+  from?: Instant;
+  /** Before this. */
+  to?: Instant;
+}
+
+export interface JobQuery extends JobFilter, PageOptions {}
+
+/** A filter for a change. It needs a condition, or `all: true`, and a condition that is `undefined` is refused. */
+export interface JobSelection extends JobFilter {
+  all?: true;
+}
+
+const statuses = z.preprocess(
+  (value) =>
+    [value]
+      .flat()
+      .flatMap((one) => (typeof one === 'string' ? one.replace(/canceled/gi, 'cancelled').split(',') : [one])),
+  z.array(choice(STATUSES)).min(1, 'must name a status').max(100),
+);
+
+const conditions = {
+  status: statuses.optional().describe('One status or several'),
+  task: name.optional(),
+  schedule: name.optional(),
+  key: key.optional().describe('A uniqueKey. It finds the latest job of each task that was given it'),
+  concurrencyKey: key.optional(),
+  error: z.string().trim().min(1, 'must not be empty').max(500).optional().describe('Text within the error'),
+  from: instant.optional().describe('At or after this: runAt for a pending job, changedAt for any other'),
+  to: instant.optional().describe('Before this'),
+};
+
+const inOrder = z.refine<{ from?: number; to?: number }>(({ from = 0, to = Infinity }) => from <= to, {
+  error: 'must not be before from',
+  path: ['to'],
+});
+
+export const jobQuery = z.strictObject({ ...conditions, ...pageOptions }).check(inOrder);
+
+export const jobSelection = z
+  .strictObject({ ...conditions, all: z.literal(true).optional().describe('Needed if there is no other condition') })
+  .check(inOrder)
+  .superRefine((selection, context) => {
+    // A variable that was never set must not widen a change to every task.
+    for (const [option, value] of Object.entries(selection)) {
+      if (value === undefined) context.addIssue({ code: 'custom', path: [option], message: 'is undefined' });
+    }
+    if (Object.keys(selection).length === 0) context.addIssue('expected a condition, or all: true for every job');
+  });

@@ -1,0 +1,87 @@
+import type { LogLevel, Progress } from '../../model/job.ts';
+import type { RecordedError } from '../../model/recorded-error.ts';
+import type { JobStatus } from '../../model/status.ts';
+
+/** A job as lists show it: without its payload and result. */
+export interface JobSummary {
+  id: string;
+  task: string;
+  status: JobStatus;
+  /** Why the last attempt failed, or why it was cancelled or skipped. Lists cut it to 500 characters. */
+  error: string | null;
+  /** Starts that were not handed back or snoozed. */
+  attempt: number;
+  priority: number;
+  progress: Progress | null;
+  /** It does not start before this. */
+  runAt: Date;
+  createdAt: Date;
+  /** When it got its status. */
+  changedAt: Date;
+  /** The start of its latest attempt. */
+  startedAt: Date | null;
+  finishedAt: Date | null;
+  /** The name of the server that started it last, while that is on record. */
+  server: string | null;
+  uniqueKey: string | null;
+  concurrencyKey: string | null;
+  schedule: string | null;
+  /** The due instant. For a skipped row, the first that it stands for. */
+  period: Date | null;
+  /** For a skipped row, how many periods it stands for, and the last of them. */
+  skipped: { count: number; last: Date } | null;
+  /** It is running, and has been asked to stop. */
+  cancelRequested: boolean;
+}
+
+export interface JobAttempt {
+  /** From 1. A start that was snoozed or handed back shares its number with the next. */
+  attempt: number;
+  outcome: 'running' | 'done' | 'failed' | 'crashed' | 'snoozed' | 'handedBack' | 'cancelled';
+  server: string | null;
+  startedAt: Date | null;
+  /** Null while it runs. */
+  endedAt: Date | null;
+  /** With its stack and its chain of causes. */
+  error: RecordedError | null;
+}
+
+export interface JobLogLine {
+  at: Date;
+  attempt: number;
+  level: LogLevel;
+  message: string;
+  /** Null if the line had none. */
+  fields: unknown;
+}
+
+/** The jobs on one side of a job's dependencies. */
+export interface RelatedJobs {
+  count: number;
+  /** The first 100. `task` and `status` are null for a job that has been removed. */
+  items: { id: string; task: string | null; status: JobStatus | null }[];
+}
+
+/** All that is on record of one job. */
+export interface JobDetails extends JobSummary {
+  /** Undefined if it has none. */
+  payload: unknown;
+  /** Undefined if it has none. */
+  result: unknown;
+  /** The text of a stored payload or result that is not JSON, as a plain INSERT can leave it. Otherwise null. */
+  unreadable: { payload?: string; result?: string } | null;
+  /** Attempts that count against `maxAttempts`. */
+  failures: number;
+  /** Attempts whose server died or froze. */
+  crashes: number;
+  /** Null until a server has declared the task. */
+  maxAttempts: number | null;
+  /** The latest 100, oldest first. */
+  attempts: JobAttempt[];
+  /** The latest 1,000, oldest first. */
+  logs: JobLogLine[];
+  /** The jobs that it depends on, those that it still waits for first. */
+  parents: RelatedJobs;
+  /** The jobs that depend on it. */
+  children: RelatedJobs;
+}

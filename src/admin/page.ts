@@ -1,0 +1,38 @@
+import { z } from 'zod';
+import { TickrowError } from '../model/errors.ts';
+
+export interface PageOptions {
+  /** At most this many items, up to 1,000. The default is 50. */
+  limit?: number;
+  /** The `next` of the page before, with the same filter. */
+  cursor?: string | null;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  /** The cursor of the following page, or null at the end. A search can give a short or empty page before the end. */
+  next: string | null;
+}
+
+/** A whole number, which may come as the text of a query string or an argument. */
+export const wholeNumber = (least: number, most: number) =>
+  z.preprocess(
+    (value) => (typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value),
+    z.int().min(least).max(most),
+  );
+
+export const pageOptions = {
+  limit: wholeNumber(1, 1000).default(50).describe('At most this many items'),
+  cursor: z.string().max(2000).nullish().describe('The `next` of the page before, with the same filter'),
+};
+
+export const writeCursor = (position: unknown) => Buffer.from(JSON.stringify(position)).toString('base64url');
+
+/** Gives undefined for the first page. */
+export function readCursor<Schema extends z.ZodType>(schema: Schema, cursor?: string | null) {
+  try {
+    return cursor ? schema.parse(JSON.parse(Buffer.from(cursor, 'base64url').toString())) : undefined;
+  } catch {
+    throw new TickrowError('INVALID_ARGUMENT', 'cursor: expected the `next` of a page with the same filter');
+  }
+}

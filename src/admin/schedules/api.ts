@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import { name } from '../../model/name.ts';
+import type { ScheduleRule } from '../../model/schedule.ts';
+import type { JobStatus } from '../../model/status.ts';
+import { choice } from '../../model/validate.ts';
+import { pageOptions, wholeNumber, type Page, type PageOptions } from '../page.ts';
+
+/** What became of one period, or of a run of skipped ones. */
+export interface SchedulePeriod {
+  /** The due instant. For a skipped run, the first. */
+  period: Date;
+  /** The same as `period`, but for a skipped run. */
+  lastPeriod: Date;
+  /** 1, but for a skipped run. */
+  count: number;
+  jobId: string;
+  status: JobStatus;
+  /** Made by `trigger` or `backfill`. */
+  manual: boolean;
+  attempt: number;
+  /** Why it failed or was skipped, cut to 500 characters. */
+  error: string | null;
+  startedAt: Date | null;
+  finishedAt: Date | null;
+}
+
+export interface ScheduleSummary {
+  name: string;
+  task: string;
+  /** Declared by `scheduler.cron`, or stored by `schedules.put`. Only the second kind can be edited at runtime. */
+  source: 'code' | 'api';
+  /** `cron` or `every`, and the options, as `schedules.put` takes them. Times and durations are milliseconds. */
+  rule: ScheduleRule;
+  /** The rule in plain words, with its zone. */
+  description: string;
+  paused: boolean;
+  /** It comes from code, and no live server declares it. */
+  orphaned: boolean;
+  /** A period has been due for over a minute, and no server has fired it. Never set if paused or orphaned. */
+  overdue: boolean;
+  /** One of its jobs has failed for good since the last that succeeded. */
+  failing: boolean;
+  /** It has no more periods. */
+  ended: boolean;
+  /** The first period that is not yet accounted for. It is in the past while overdue. */
+  nextRunAt: Date | null;
+  /** The coming periods: 3 in a list, 10 from `get`. */
+  nextRuns: Date[];
+  lastPeriod: Date | null;
+  lastSuccessAt: Date | null;
+  /** The latest periods on record, newest first. */
+  recent: SchedulePeriod[];
+  createdAt: Date;
+  /** When its definition last changed. */
+  changedAt: Date;
+}
+
+export interface ScheduleDetails extends ScheduleSummary {
+  /** Undefined if it has none. */
+  payload: unknown;
+  /** The names of the live servers that declare it in code. */
+  declaredBy: string[];
+}
+
+export const SCHEDULE_STATES = ['paused', 'orphaned', 'overdue', 'failing', 'ended'] as const;
+
+export interface ScheduleQuery extends PageOptions {
+  /** Text within the name, in any letter case. */
+  search?: string;
+  task?: string;
+  source?: 'code' | 'api';
+  /** Only those for which this is true. */
+  state?: (typeof SCHEDULE_STATES)[number];
+  /** How many periods each `recent` holds, up to 100. The default is 20. */
+  recent?: number;
+}
+
+export const scheduleQuery = z.strictObject({
+  search: z.string().trim().max(128).optional().describe('Text within the name, in any letter case'),
+  task: name.optional(),
+  source: choice(['code', 'api']).optional(),
+  state: choice(SCHEDULE_STATES).optional(),
+  recent: wholeNumber(0, 100).default(20).describe('How many recent periods each schedule comes with'),
+  ...pageOptions,
+});
+
+export const periodQuery = z.strictObject(pageOptions);
+
+export interface SchedulesReadApi {
+  /** With its latest 50 periods. Null if there is no such schedule. */
+  get(name: string): Promise<ScheduleDetails | null>;
+  /** In the order of their names. */
+  list(query?: ScheduleQuery): Promise<Page<ScheduleSummary>>;
+  /** The periods on record, newest first. They outlast a removed schedule. Rejects with `NOT_FOUND` if neither is there. */
+  periods(name: string, page?: PageOptions): Promise<Page<SchedulePeriod>>;
+}

@@ -1,0 +1,81 @@
+import { z } from 'zod';
+import { DAY, duration, HOUR, MINUTE, type Duration } from '../../model/duration.ts';
+import type { ErrorCode } from '../../model/errors.ts';
+import type { JobStatus } from '../../model/status.ts';
+import type { Count } from '../cluster/api.ts';
+import type { JobSummary } from '../jobs/job.ts';
+
+export interface Outcomes {
+  done: number;
+  /** Jobs that failed for good. */
+  failed: number;
+  /** Attempts that failed and will be repeated. */
+  retried: number;
+  /** Attempts whose server died or froze. */
+  reaped: number;
+}
+
+/** Something that needs a person. */
+export interface Problem {
+  code:
+    | 'NO_LIVE_SERVER'
+    | 'SERVER_SILENT'
+    | 'NO_HANDLER'
+    | 'PINNED_SERVER_DOWN'
+    | 'SCHEDULE_OVERDUE'
+    | 'SCHEDULE_FAILING'
+    | 'SCHEDULE_ORPHANED';
+  message: string;
+  /** What `names` names. */
+  subject: 'server' | 'task' | 'schedule';
+  /** The first ten that have this problem. */
+  names: string[];
+  /** How many have it. */
+  count: number;
+}
+
+export interface Stats {
+  /** The database's time when this was read. An answer is reused for up to two seconds. */
+  now: Date;
+  counts: Record<JobStatus, Count>;
+  /** Pending jobs whose time has come. */
+  backlog: Count;
+  /** How long the oldest due job of a task that is not paused has waited, in milliseconds. 0 if there is none. */
+  lag: number;
+  /** The outcomes of the whole cluster in steps of `step` milliseconds, oldest first. The last step is not over. */
+  series: { step: number; points: ({ at: Date } & Outcomes)[] };
+  /** The sums of `series`. */
+  totals: Outcomes;
+  servers: { live: number; slots: number; running: number };
+  schedules: { total: number; paused: number; orphaned: number; overdue: number; failing: number };
+  /** The ten schedules that are due soonest. */
+  nextRuns: { schedule: string; task: string; at: Date }[];
+  /** The ten jobs that failed last. */
+  recentFailures: JobSummary[];
+  /** At most one for each code. */
+  problems: Problem[];
+}
+
+export interface StatsOptions {
+  /** How far back `series` goes, from a minute to a day. The default is an hour. */
+  window?: Duration;
+}
+
+export const statsOptions = z.strictObject({
+  window: duration
+    .refine((ms) => ms >= MINUTE && ms <= DAY, 'expected a duration from a minute to a day')
+    .default(HOUR)
+    .describe('How far back the series goes, from a minute to a day'),
+});
+
+export interface Health {
+  /** The database answered in time, and if this process is a server, its heartbeats get through. */
+  ok: boolean;
+  /** Why not, in a sentence. */
+  problem: string | null;
+  database: { ok: true; /** In milliseconds. */ latency: number } | { ok: false; code: ErrorCode; message: string };
+  /** Whether this process is a server. */
+  started: boolean;
+  /** Milliseconds since this process's last heartbeat, if it is a server. */
+  heartbeatAge: number | null;
+}
