@@ -1,0 +1,42 @@
+import type { Section } from '../harness/bench.ts';
+import { drain, openQueue } from '../harness/drain.ts';
+import { figure, table } from '../harness/report.ts';
+
+/** What each of systems/features.ts does, and how many jobs it is given. */
+const CASES: Record<string, [string, number]> = {
+  plain: ['none', 10_000],
+  transactional: ['`enqueue` in a transaction of its own, on a pool of 10', 2000],
+  transaction: ['`job.transaction` with one insert', 1000],
+  unique: ['`uniqueKey`', 5000],
+  duplicates: ['`uniqueKey`, each job enqueued twice', 2000],
+  priority: ['ten priorities', 5000],
+  limit: ['`concurrency: 20` for the cluster', 4000],
+  keys: ['`concurrencyKey`, 100 keys', 3000],
+  rate: ['`rateLimit`, never reached', 4000],
+  timeout: ['`timeout`', 5000],
+  result: ['a stored result', 5000],
+  retries: ['each job fails once', 2000],
+  dependencies: ['`dependsOn`, 100 chains', 2000],
+  large: ['100 KB payloads', 400],
+};
+
+export const features: Section = {
+  title: "Each feature's path",
+  cases: Object.keys(CASES),
+  async run(bench) {
+    const names = Object.keys(CASES).filter(bench.wants);
+    const results = await bench.rounds('features', names, async (feature) => {
+      const count = bench.size(CASES[feature]![1]);
+      await using store = await bench.store();
+      await using queue = await openQueue({ url: store.url, mode: 'default', feature });
+      const enqueued = await bench.profiled(queue, 'enqueue', () => queue.call.enqueueEach(count, 100));
+      await queue.call.checkAllWaiting();
+      return { enqueued, ...(await drain(bench, [queue], count, store.url)) };
+    });
+    const rows = names.map((name) => {
+      const { enqueued, rate, statements, databaseCpu } = results.get(name) ?? {};
+      return [CASES[name]![0], figure(enqueued), figure(rate), figure(statements), figure(databaseCpu, ' µs')];
+    });
+    return [table(['feature', 'enqueued/s', 'drained/s', 'statements a job', 'database CPU a job'], rows)];
+  },
+};
