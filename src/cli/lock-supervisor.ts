@@ -1,0 +1,73 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { constants } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+type Signal = NodeJS.Signals;
+
+const PASSED_ON: Signal[] = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2'];
+
+/** The statuses that a shell would give. */
+const statusOf = (signal: Signal) => 128 + constants.signals[signal];
+const [NOT_EXECUTABLE, NOT_FOUND] = [126, 127];
+
+/**
+ * Runs one command in a process group of its own, so that a signal also reaches whatever it has started. It takes
+ * this process's signals from the outset, so that one that comes early does not leave a lock behind.
+ */
+export class Supervisor {
+  /** The exit status for a signal that came while no command was running. */
+  interruption?: number;
+  #group?: number;
+
+  constructor(private readonly killAfter: number) {
+    for (const signal of PASSED_ON) process.on(signal, this.#onSignal);
+  }
+
+  /** Gives the command's exit status. `stop` ends the whole group. */
+  async run([file, ...args]: [string, ...string[]], env: NodeJS.ProcessEnv, stop: AbortSignal): Promise<number> {
+    if (this.interruption) return this.interruption;
+    let stopping: Promise<void> | undefined;
+    stop.addEventListener('abort', () => void (stopping = this.#stopGroup()));
+    try {
+      const child = spawn(file, args, { stdio: 'inherit', detached: true, env: { ...process.env, ...env } });
+      this.#group = child.pid;
+      const [code, signal] = (await once(child, 'exit')) as [number | null, Signal];
+      await stopping;
+      return code ?? statusOf(signal);
+    } catch (error) {
+      const { code } = error as NodeJS.ErrnoException;
+      const reason = code === 'ENOENT' ? "not found. There is no shell: for one, use sh -c '…'" : code;
+      console.error(`tickrow: cannot run ${JSON.stringify(file)}: ${reason}`);
+      return code === 'ENOENT' ? NOT_FOUND : NOT_EXECUTABLE;
+    } finally {
+      this.#group = undefined;
+    }
+  }
+
+  close(): void {
+    for (const signal of PASSED_ON) process.off(signal, this.#onSignal);
+  }
+
+  readonly #onSignal = (signal: Signal) => {
+    if (this.#group) this.#send(signal);
+    else if (this.interruption) process.exit(this.interruption);
+    else this.interruption = statusOf(signal);
+  };
+
+  async #stopGroup() {
+    const deadline = performance.now() + this.killAfter;
+    this.#send('SIGTERM');
+    while (this.#send(0) && performance.now() < deadline) await sleep(25);
+    this.#send('SIGKILL');
+  }
+
+  /** Says whether any process of the group was there to take it. */
+  #send(signal: Signal | 0): boolean {
+    try {
+      return this.#group !== undefined && process.kill(-this.#group, signal);
+    } catch {
+      return false;
+    }
+  }
+}

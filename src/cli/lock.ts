@@ -1,0 +1,101 @@
+import { Command } from 'commander';
+import { z } from 'zod';
+import { wholeNumber } from '../admin/page.ts';
+import type { Locks } from '../locks/locks.ts';
+import type { Lock } from '../locks/with-lock.ts';
+import { duration, positiveDuration } from '../model/duration.ts';
+import { validate } from '../model/validate.ts';
+import { createLoop } from '../runtime/loop.ts';
+import { Supervisor } from './lock-supervisor.ts';
+
+type Open = () => Pick<Locks, 'withLock'> & { stop(): Promise<unknown> };
+
+/** As timeout(1) exits when it has stopped a command. */
+const LOST = 124;
+const CHECK_INTERVAL = 2000;
+
+const flagsSchema = z
+  .object({
+    '--at-most': positiveDuration,
+    '--at-least': duration,
+    '--kill-after': duration,
+    '--held-status': wholeNumber(0, 255),
+  })
+  .refine((flags) => !(flags['--at-least'] > flags['--at-most']), '--at-least must not be longer than --at-most');
+
+/** A bare number would be milliseconds, where a crontab's author means seconds or minutes. */
+const withUnit = (flag: string) => (text: string) =>
+  validate(z.string().regex(/^(?!\s*0*[1-9]\d*\s*$)/, 'add a unit, as in 30s or 10m'), text, flag);
+
+interface Flags {
+  atMost: string;
+  atLeast: string;
+  killAfter: string;
+  heldStatus: string;
+  keepAlive?: boolean;
+}
+
+/** `tickrow lock`. It sets `process.exitCode`, and rejects if the store fails before the command starts. */
+export function lockCommand(open: Open): Command {
+  return new Command('lock')
+    .summary('run a command on one host at a time')
+    .description(
+      'Run a command, without a shell, unless another host holds the lock. It is stopped if the lock is lost.',
+    )
+    .usage('NAME --at-most DURATION [options] -- COMMAND [ARGUMENT...]')
+    .argument('<name>', 'the lock')
+    .argument('<command...>', 'the command and its arguments, after --')
+    .requiredOption('--at-most <duration>', 'when the lock ends, unless it is kept alive', withUnit('--at-most'))
+    .option(
+      '--at-least <duration>',
+      'hold the lock this long even if the command is quick',
+      withUnit('--at-least'),
+      '0s',
+    )
+    .option('--keep-alive', 'renew the lock while the command runs')
+    .option(
+      '--kill-after <duration>',
+      'from SIGTERM to SIGKILL, once the lock is lost',
+      withUnit('--kill-after'),
+      '10s',
+    )
+    .option('--held-status <status>', 'the exit status when another holds the lock', '0')
+    .action(async (name: string, command: [string, ...string[]], flags: Flags) => {
+      process.exitCode = await runLocked(open, name, command, flags);
+    });
+}
+
+async function runLocked(open: Open, name: string, command: [string, ...string[]], given: Flags): Promise<number> {
+  const { atMost, atLeast, killAfter, heldStatus, keepAlive } = given;
+  const named = { '--at-most': atMost, '--at-least': atLeast, '--kill-after': killAfter, '--held-status': heldStatus };
+  const flags = validate(flagsSchema, named, 'lock');
+  const terms = { atMostFor: flags['--at-most'], atLeastFor: flags['--at-least'], keepAlive };
+
+  const scheduler = open();
+  const supervisor = new Supervisor(flags['--kill-after']);
+  async function work(lock: Lock) {
+    lock.signal.throwIfAborted();
+    const checks = checkRegularly(lock);
+    lock.signal.addEventListener('abort', () => console.error(`tickrow: ${(lock.signal.reason as Error).message}`));
+    const status = await supervisor.run(command, { TICKROW_LOCK_TOKEN: String(lock.token) }, lock.signal);
+    void checks.stop();
+    return lock.signal.aborted ? LOST : status;
+  }
+
+  try {
+    const outcome = await scheduler.withLock(name, terms, work);
+    return outcome.acquired ? outcome.value : (supervisor.interruption ?? flags['--held-status']);
+  } finally {
+    supervisor.close();
+    await scheduler.stop();
+  }
+}
+
+/** Notices an operator's release. An extension never shortens a lock, so the least one only asks if it is still held. */
+function checkRegularly(lock: Lock) {
+  const pass = () => lock.extend(1).then(() => CHECK_INTERVAL);
+  // While the store is down nobody else can take the lock, and it stays valid until it expires.
+  const loop = createLoop({ pass, onError: () => {}, retryAfter: CHECK_INTERVAL });
+  loop.wake(CHECK_INTERVAL);
+  return loop;
+}

@@ -1,0 +1,111 @@
+import { TickrowError } from '../model/errors.ts';
+import type { LockClaim, LockStore } from '../model/lock-store.ts';
+import type { Logger } from '../runtime/logger.ts';
+import { createLoop, LONGEST_TIMER, type Loop } from '../runtime/loop.ts';
+import { isWorthRepeating, safeEnd, type Grant } from './acquire.ts';
+import type { LockTerms } from './options.ts';
+
+interface LeaseParts {
+  store: LockStore;
+  log: Logger;
+  claim: LockClaim;
+  terms: LockTerms;
+  grant: Grant;
+}
+
+/** A lock from its acquisition to its release. It knows by the monotonic clock how long the lock is surely held. */
+export class Lease {
+  readonly #loss = new AbortController();
+  readonly #renewals = new Set<Promise<unknown>>();
+  readonly #keeper?: Loop;
+  #endsAt: number;
+  #timer?: NodeJS.Timeout;
+  #finished = false;
+
+  constructor(private readonly parts: LeaseParts) {
+    this.#endsAt = safeEnd(parts.grant.askedAt, parts.terms.atMostFor);
+    if (parts.terms.keepAlive) this.#keeper = this.#keepAlive();
+    this.#watch();
+  }
+
+  /** Looks at the clock first, since no timer fires while the event loop is blocked. */
+  get signal(): AbortSignal {
+    if (performance.now() >= this.#endsAt) this.#lose('ran out');
+    return this.#loss.signal;
+  }
+
+  async extend(ttl: number): Promise<boolean> {
+    if (this.#finished || this.signal.aborted) return false;
+    const askedAt = performance.now();
+    const renewal = this.parts.store.extend(this.parts.claim, ttl);
+    this.#renewals.add(renewal);
+    try {
+      if (await renewal) this.#endsAt = Math.max(this.#endsAt, safeEnd(askedAt, ttl));
+      else this.#lose('was taken away');
+    } finally {
+      this.#renewals.delete(renewal);
+    }
+    return !this.signal.aborted;
+  }
+
+  /** Releases the lock, and says whether it was lost before. It never rejects: the work is done, and locks expire. */
+  async finish(): Promise<{ lost: boolean }> {
+    const lost = this.signal.aborted;
+    this.#finished = true;
+    this.#stopTimers();
+    // A renewal that arrived after the release would undo it.
+    await Promise.allSettled(this.#renewals);
+    const askedAt = performance.now();
+    try {
+      return { lost: !(await this.#release()) || lost };
+    } catch (err) {
+      const warn = () => this.parts.log.warn({ lock: this.parts.claim.name, err }, 'A lock could not be released');
+      // The first request may have freed it, so the answer to a second says nothing about a loss.
+      if (isWorthRepeating(err, askedAt)) await this.#release().catch(warn);
+      else warn();
+      return { lost };
+    }
+  }
+
+  async #release(): Promise<boolean> {
+    const { store, claim, terms, grant } = this.parts;
+    const owed = grant.answeredAt + terms.atLeastFor - performance.now();
+    return store.release(claim, Math.max(0, Math.ceil(owed)));
+  }
+
+  #watch() {
+    if (this.signal.aborted) return;
+    this.#timer = setTimeout(() => this.#watch(), Math.min(this.#endsAt - performance.now(), LONGEST_TIMER));
+  }
+
+  /** Does not wait for answers, so that one stalled connection does not cost the lock. */
+  #keepAlive(): Loop {
+    const { log, claim, terms } = this.parts;
+    const interval = terms.atMostFor / 3;
+    const onError = (err: unknown) => {
+      log.warn({ lock: claim.name, err }, 'A lock could not be renewed');
+      loop.wake(Math.min(interval / 3, 1000));
+    };
+    const pass = async () => {
+      this.extend(terms.atMostFor).catch(onError);
+      return interval;
+    };
+    const loop = createLoop({ pass, onError });
+    loop.wake(interval);
+    return loop;
+  }
+
+  #lose(how: string) {
+    if (this.#finished || this.#loss.signal.aborted) return;
+    const { log, claim } = this.parts;
+    const reason = new TickrowError('LOCK_LOST', `The lock ${JSON.stringify(claim.name)} ${how} before its work ended`);
+    this.#stopTimers();
+    this.#loss.abort(reason);
+    log.warn({ lock: claim.name, how }, 'A lock was lost before its work ended');
+  }
+
+  #stopTimers() {
+    clearTimeout(this.#timer);
+    void this.#keeper?.stop();
+  }
+}

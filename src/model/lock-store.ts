@@ -1,0 +1,45 @@
+/** One acquisition of a lock. */
+export interface LockClaim {
+  /** At most 128 characters. Compare it exactly. */
+  name: string;
+  /** Unique to this acquisition, and at most 255 characters. */
+  owner: string;
+}
+
+/** A lock that is held now. */
+export interface HeldLock {
+  name: string;
+  /** The server's name, then an id of the acquisition. */
+  owner: string;
+  /** `null` in a store that is shared with ShedLock. */
+  token: number | null;
+  /** `null` only for a record that another program wrote without it. */
+  lockedAt: Date | null;
+  /** `null` only for a record that another program wrote without it. */
+  lockedUntil: Date | null;
+}
+
+/**
+ * Where locks are kept. Durations are whole milliseconds, by the store's own clock. Each change is atomic, and a store
+ * that cannot answer rejects. `lockStoreConformance` from `tickrow/testing` checks an implementation.
+ */
+export interface LockStore {
+  /**
+   * Takes the lock for `ttl` if it is free, or if this owner has it: a request whose answer was lost is sent again.
+   * Gives `null` if another holds it. The token is above every earlier one for this name, or always `null`.
+   */
+  acquire(claim: LockClaim, ttl: number): Promise<{ token: number | null } | null>;
+  /** If this owner still holds the lock, keeps it for at least `ttl` from now. It never shortens the hold. */
+  extend(claim: LockClaim, ttl: number): Promise<boolean>;
+  /** If this owner still holds the lock, makes it end `after` from now, which may be 0. */
+  release(claim: LockClaim, after: number): Promise<boolean>;
+  /** Frees the lock whoever holds it, and says whether anyone did. */
+  forceRelease(name: string): Promise<boolean>;
+  /** Up to `limit` held locks in order of name, from the first name that follows `after`. */
+  list(after: string, limit: number): Promise<HeldLock[]>;
+  /** Deletes what is kept of free locks whose names start with `prefix`. A store that keeps nothing leaves it out. */
+  prune?(prefix: string): Promise<void>;
+}
+
+/** Starts the names that stand for node-cron's slots. It sorts after letters, so they do not crowd a list. */
+export const SLOT_PREFIX = '~node-cron:';

@@ -1,0 +1,1 @@
+export { runCoordinator, type RunCoordinator, type RunCoordinatorOptions } from './coordinator.ts';

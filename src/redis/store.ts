@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { orSwitch, withMethods } from '../locks/options.ts';
+import { HOUR, positiveDuration, type Duration } from '../model/duration.ts';
+import type { HeldLock, LockStore } from '../model/lock-store.ts';
+import { name as aName } from '../model/name.ts';
+import { validate } from '../model/validate.ts';
+import { scriptRunner, type RedisClient } from './client.ts';
+import { shedlockFormat, tickrowFormat } from './formats.ts';
+import { EXTEND, FORCE_RELEASE, READ, RELEASE } from './scripts.ts';
+
+export interface RedisLockStoreOptions {
+  /** Starts every key. Default `'tickrow'`, or `'job-lock'` with `shedlock`. */
+  prefix?: string;
+  /** Uses ShedLock's keys, to share locks with a Java service. `environment` is `'default'` by default. */
+  shedlock?: boolean | { environment?: string };
+  /** How long to wait for an answer. Default 5 s. */
+  timeout?: Duration;
+}
+
+const aClient = withMethods<RedisClient>(['eval'], 'expected a redis or ioredis client');
+
+const storeOptions = z
+  .strictObject({
+    prefix: aName.optional(),
+    shedlock: orSwitch(z.strictObject({ environment: aName.default('default') })),
+    timeout: positiveDuration.refine((ms) => ms <= HOUR, 'expected at most an hour').prefault('5s'),
+  })
+  .refine(({ prefix, shedlock }) => shedlock || !/[{}]/.test(prefix ?? ''), 'prefix: leave out the braces')
+  .prefault({});
+
+const byBytes = (one: string, other: string) => Buffer.compare(Buffer.from(one), Buffer.from(other));
+
+/** Keeps locks in Redis 5 or later, through a client that the host connects and closes. */
+export function redisLockStore(client: RedisClient, options?: RedisLockStoreOptions): LockStore {
+  const { prefix, shedlock, timeout } = validate(storeOptions, options, 'redisLockStore');
+  const run = scriptRunner(validate(aClient, client, 'redisLockStore'), timeout);
+  const format = shedlock
+    ? shedlockFormat(run, prefix ?? 'job-lock', shedlock.environment)
+    : tickrowFormat(run, prefix ?? 'tickrow');
+
+  const change = async (script: string, name: string, owner = '', ms = 0) =>
+    Number(await run(script, format.keysOf(name), `@${owner}`, ms)) === 1;
+
+  async function read(name: string): Promise<HeldLock[]> {
+    const [value, end] = ((await run(READ, format.keysOf(name), '@')) as unknown[]).map(String);
+    if (value === undefined) return [];
+    const [start, ...owner] = value.split('@');
+    const lockedUntil = end ? new Date(Number(end)) : null;
+    return [{ name, owner: owner.join('@'), ...format.readStart(start!), lockedUntil }];
+  }
+
+  return {
+    acquire: ({ name, owner }, ttl) => format.acquire(name, `@${owner}`, ttl),
+    extend: ({ name, owner }, ttl) => change(EXTEND, name, owner, ttl),
+    release: ({ name, owner }, after) => change(RELEASE, name, owner, after),
+    forceRelease: (name) => change(FORCE_RELEASE, name),
+    async list(after, limit) {
+      const names = (await format.names()).filter((name) => byBytes(name, after) > 0).sort(byBytes);
+      const held: HeldLock[] = [];
+      while (names.length && held.length < limit) {
+        held.push(...(await Promise.all(names.splice(0, limit - held.length).map(read))).flat());
+      }
+      return held;
+    },
+  };
+}

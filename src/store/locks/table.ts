@@ -1,0 +1,56 @@
+import type { HeldLock, LockClaim, LockStore } from '../../model/lock-store.ts';
+import type { Changes } from '../database/session.ts';
+import { sql, type Sql } from '../database/sql.ts';
+
+/** What Tickrow's table and ShedLock's have in common. */
+export interface LockTable {
+  table: Sql;
+  columns: Record<'name' | 'owner' | 'token' | 'lockedAt' | 'lockUntil', Sql>;
+  /** The present, as the table's times are written. */
+  now: Sql;
+  /** Runs one statement, in one round trip. */
+  send<Result>(statement: Sql): Promise<Result>;
+}
+
+const PRUNE_BATCH = 1000;
+
+export const later = (now: Sql, ms: number) => sql`${now} + INTERVAL ${ms * 1000} MICROSECOND`;
+
+/** Compares byte for byte, whatever the column's character set and collation. */
+export const isExactly = (column: Sql, text: string) =>
+  sql`CAST(CONVERT(${column} USING utf8mb4) AS BINARY) = CAST(${text} AS BINARY)`;
+
+/** Everything but `acquire`. Each is one statement on the primary key, which locks its row until it ends. */
+export function tableOperations(layout: LockTable): Required<Omit<LockStore, 'acquire'>> {
+  const { table, columns, now } = layout;
+  const { lockedAt, lockUntil } = columns;
+  const held = (name: string) =>
+    sql`${columns.name} = ${name} AND ${isExactly(columns.name, name)} AND ${lockUntil} > ${now}`;
+  const heldBy = ({ name, owner }: LockClaim) => sql`${held(name)} AND ${columns.owner} = ${owner}`;
+  const inUtc = (time: Sql) => sql`UTC_TIMESTAMP(3) + INTERVAL TIMESTAMPDIFF(MICROSECOND, ${now}, ${time}) MICROSECOND`;
+
+  async function setEnd(end: Sql, where: Sql) {
+    const changes = await layout.send<Changes>(sql`UPDATE ${table} SET ${lockUntil} = ${end} WHERE ${where}`);
+    return changes.affectedRows > 0;
+  }
+
+  return {
+    extend: (claim, ttl) => setEnd(sql`GREATEST(${lockUntil}, ${later(now, ttl)})`, heldBy(claim)),
+    release: (claim, after) => setEnd(later(now, after), heldBy(claim)),
+    // Well in the past: a renewal that is waiting for the row read the clock before this statement did.
+    forceRelease: (name) => setEnd(sql`LEAST(COALESCE(${lockedAt}, ${now}), ${now})`, held(name)),
+    list: (after, limit) =>
+      layout.send<HeldLock[]>(sql`
+        SELECT ${columns.name} AS name, ${columns.owner} AS owner, ${columns.token} AS token,
+          ${inUtc(lockedAt)} AS lockedAt, ${inUtc(lockUntil)} AS lockedUntil
+        FROM ${table} WHERE ${columns.name} > ${after} AND ${lockUntil} > ${now}
+        ORDER BY ${columns.name} LIMIT ${limit}`),
+    async prune(prefix) {
+      const batch = sql`
+        DELETE FROM ${table}
+        WHERE ${columns.name} LIKE ${`${prefix.replace(/[!%_]/g, '!$&')}%`} ESCAPE '!' AND ${lockUntil} <= ${now}
+        ORDER BY ${columns.name} LIMIT ${PRUNE_BATCH}`;
+      while ((await layout.send<Changes>(batch)).affectedRows === PRUNE_BATCH);
+    },
+  };
+}
