@@ -1,0 +1,36 @@
+import type { Events } from '../runtime/events.ts';
+import type { Logger } from '../runtime/logger.ts';
+import type { Store } from './store.ts';
+
+/** Tells this process's own server, if it has started, of a change. Other servers find it by looking. */
+export interface Signals {
+  /** Jobs that can start now were added to this lane of a task. `backdated` ones may be ahead of older jobs. */
+  added(task: string, lane: number, backdated?: boolean): void;
+  /** Jobs or tasks changed in some other way. */
+  changed(): void;
+  /** A running job was asked to stop. */
+  cancelled(): void;
+  /** A schedule was stored or changed. */
+  scheduled(): void;
+}
+
+/** How this process's own server is doing. */
+export interface LocalHealth {
+  started: boolean;
+  /** Milliseconds since its last heartbeat got through, or null unless it has started. */
+  heartbeatAge: number | null;
+  /** False while it cannot heartbeat, or is stopping. */
+  claiming: boolean;
+  serverId: string | null;
+  running: number;
+  concurrency: number;
+}
+
+/** What every feature of one scheduler shares. */
+export interface Context {
+  store: Store;
+  log: Logger;
+  events: Events;
+  signals: Signals;
+  health(): LocalHealth;
+}
