@@ -1,7 +1,22 @@
+import { validate } from '../model/validate.ts';
+import { takeCensus, type Census } from '../store/admin/census.ts';
+import type { Context } from '../store/context.ts';
 import type { ServersApi, TasksApi } from './cluster/api.ts';
+import { Servers } from './cluster/servers.ts';
+import { listTasks, setPaused, sumOf } from './cluster/tasks.ts';
 import type { JobsApi } from './jobs/api.ts';
+import { createChange } from './jobs/change.ts';
+import { explainJob } from './jobs/explain.ts';
+import { getJob } from './jobs/get.ts';
+import { listJobs } from './jobs/list.ts';
+import { Waits } from './jobs/wait.ts';
+import { reuse } from './reuse.ts';
 import type { SchedulesReadApi } from './schedules/api.ts';
-import type { Health, Stats, StatsOptions } from './stats/api.ts';
+import { createSchedulesRead } from './schedules/read.ts';
+import { statsOptions, type Health, type Stats, type StatsOptions } from './stats/api.ts';
+import { createHealth } from './stats/health.ts';
+import { readOverview } from './stats/overview.ts';
+import { readSeries } from './stats/series.ts';
 
 /** What an operator can ask and do. None of it needs `start()`. */
 export interface Admin {
@@ -13,4 +28,51 @@ export interface Admin {
   stats(options?: StatsOptions): Promise<Stats>;
   /** Never rejects, and answers within two seconds even if the database does not. */
   health(): Promise<Health>;
+}
+
+/** `endWaits` rejects every `jobs.wait` under way, for a scheduler that has stopped. */
+export function createAdmin(context: Context): Admin & { endWaits(error: Error): void } {
+  const db = context.store.client;
+  const servers = new Servers(db);
+  const waits = new Waits(context);
+  const census = reuse<Census>(
+    () => takeCensus(db),
+    ({ groups }) => sumOf(groups).value,
+  );
+  const overview = reuse(
+    async () => readOverview(db, await census(), await servers.live()),
+    ({ counts, schedules }) => sumOf(Object.values(counts)).value + schedules.total,
+  );
+  function jobsChanged() {
+    census.forget();
+    overview.forget();
+    waits.check();
+  }
+
+  return {
+    jobs: {
+      get: (id) => getJob(db, id),
+      list: (query) => listJobs(db, query),
+      wait: ((id, options) => waits.wait(id, options)) as JobsApi['wait'],
+      explain: (id) => explainJob(db, servers, id),
+      retry: createChange(context, 'retry', jobsChanged),
+      cancel: createChange(context, 'cancel', jobsChanged),
+      remove: createChange(context, 'remove', jobsChanged),
+    },
+    schedules: createSchedulesRead(db, servers),
+    tasks: {
+      list: async () => listTasks(db, await census(), await servers.live()),
+      pause: (task) => setPaused(db, task, true).then(overview.forget),
+      resume: (task) => setPaused(db, task, false).then(overview.forget),
+    },
+    servers: { list: (query) => servers.list(query) },
+    async stats(options = {}) {
+      const { window } = validate(statsOptions, options, 'stats');
+      // A copy, since other callers get the same.
+      const shared = structuredClone(await overview());
+      return { ...shared, ...(await readSeries(db, shared.now, window)) };
+    },
+    health: createHealth(context),
+    endWaits: (error) => waits.rejectAll(error),
+  };
 }

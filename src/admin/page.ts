@@ -36,3 +36,9 @@ export function readCursor<Schema extends z.ZodType>(schema: Schema, cursor?: st
     throw new TickrowError('INVALID_ARGUMENT', 'cursor: expected the `next` of a page with the same filter');
   }
 }
+
+/** Makes a page of rows that were read by name, with one more than `limit` if there is one. */
+export const pageOf = <Row extends { name: string }>(rows: Row[], limit: number): Page<Row> => ({
+  items: rows.slice(0, limit),
+  next: rows.length > limit ? writeCursor(rows[limit - 1]!.name) : null,
+});

@@ -44,7 +44,7 @@ export interface ScheduleSummary {
   ended: boolean;
   /** The first period that is not yet accounted for. It is in the past while overdue. */
   nextRunAt: Date | null;
-  /** The coming periods: 3 in a list, 10 from `get`. */
+  /** The coming periods: 3 in a list, 10 from `get`, and none while it is paused or orphaned. */
   nextRuns: Date[];
   lastPeriod: Date | null;
   lastSuccessAt: Date | null;
@@ -71,7 +71,7 @@ export interface ScheduleQuery extends PageOptions {
   source?: 'code' | 'api';
   /** Only those for which this is true. */
   state?: (typeof SCHEDULE_STATES)[number];
-  /** How many periods each `recent` holds, up to 100. The default is 20. */
+  /** How many periods each `recent` holds, up to 100, and 20,000 in a page. The default is 20. */
   recent?: number;
 }
 
@@ -93,4 +93,6 @@ export interface SchedulesReadApi {
   list(query?: ScheduleQuery): Promise<Page<ScheduleSummary>>;
   /** The periods on record, newest first. They outlast a removed schedule. Rejects with `NOT_FOUND` if neither is there. */
   periods(name: string, page?: PageOptions): Promise<Page<SchedulePeriod>>;
+  /** When each schedule's job last succeeded, for all of them at once, as a monitor wants it. */
+  lastSuccesses(): Promise<{ name: string; lastSuccessAt: Date | null }[]>;
 }

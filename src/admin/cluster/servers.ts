@@ -1,0 +1,89 @@
+import { LRUCache } from 'lru-cache';
+import type { Declaration, DeclaredTask } from '../../model/declaration.ts';
+import { SECOND } from '../../model/duration.ts';
+import { validate } from '../../model/validate.ts';
+import { readDeclarations, readServerRows, type ServerRow } from '../../store/admin/servers.ts';
+import type { Database } from '../../store/database/session.ts';
+import { readStored } from '../stored-json.ts';
+import { serverQuery, type ServerQuery, type ServerSummary } from './api.ts';
+
+const DEAD_AFTER = 5 * SECOND;
+export const SILENT_AFTER = 10 * SECOND;
+
+interface Declared {
+  tasks: Map<string, DeclaredTask>;
+  schedules: string[];
+}
+
+export interface Server extends ServerSummary {
+  declared: Declared;
+  /** It is there, and has not begun to stop. */
+  takesJobs: boolean;
+}
+
+/** When every server has died, none is left to mark the others lost. So this judges as the reaper would. */
+function stateOf({ state, endedAt, holdsLock, frozenAfter }: ServerRow, age: number): ServerSummary['state'] {
+  if (endedAt) return state;
+  if (age > (holdsLock ? frozenAfter : DEAD_AFTER)) return 'lost';
+  return age > SILENT_AFTER ? 'silent' : state;
+}
+
+const isThere = ({ state }: ServerSummary) => state !== 'lost' && state !== 'stopped';
+
+function serverOf(row: ServerRow, declared: Declared): Server {
+  const { name, host, pid, concurrency, running, memoryBytes, cpuPercent, startedAt, heartbeatAt, endedAt } = row;
+  const heartbeatAge = Math.max(0, row.now.getTime() - heartbeatAt.getTime());
+  const state = stateOf(row, heartbeatAge);
+  return {
+    ...{ id: String(row.id), name, host, pid, tags: readStored<string[]>(row.tags) ?? [], state },
+    ...{ concurrency, running, memoryBytes, cpuPercent, startedAt, heartbeatAt, heartbeatAge, endedAt },
+    tasks: [...declared.tasks.keys()].sort(),
+    schedules: declared.schedules.length,
+    declared,
+    takesJobs: row.state === 'live' && state !== 'lost',
+  };
+}
+
+/** The names of the schedules in these servers' code. */
+export const schedulesDeclaredBy = (servers: Server[]) => [
+  ...new Set(servers.flatMap(({ declared }) => declared.schedules)),
+];
+
+export class Servers {
+  // A declaration can name thousands of schedules, and seldom changes.
+  readonly #declarations = new LRUCache<string, Declared>({ max: 1000 });
+
+  constructor(private readonly db: Database) {}
+
+  /** The servers whose process is there, if perhaps silent or stopping. */
+  async live(): Promise<Server[]> {
+    return (await this.#read(false)).filter(isThere);
+  }
+
+  async list(query: ServerQuery = {}): Promise<ServerSummary[]> {
+    const { ended } = validate(serverQuery, query, 'servers.list');
+    const servers = ended ? await this.#read(true) : await this.live();
+    return servers
+      .sort((a, b) => Number(isThere(b)) - Number(isThere(a)) || Number(b.id) - Number(a.id))
+      .map(({ declared, takesJobs, ...summary }) => summary);
+  }
+
+  #read(ended: boolean): Promise<Server[]> {
+    const keyOf = ({ lockName, id, revision }: ServerRow) => `${id} ${revision} ${lockName}`;
+    // A transaction, so that a proxy asks the primary, which holds the servers' locks.
+    return this.db.transaction(async (tx) => {
+      const rows = await readServerRows(tx, ended);
+      const known = new Map(rows.map((row) => [row.id, this.#declarations.get(keyOf(row))]));
+      const unknown = rows.filter(({ id }) => !known.get(id)).map(({ id }) => id);
+      for (const { id, declared } of await readDeclarations(tx, unknown)) {
+        const { tasks = [], schedules = [] } = readStored<Declaration>(declared) ?? {};
+        known.set(id, { tasks: new Map(tasks), schedules: schedules.map(([name]) => name) });
+      }
+      return rows.flatMap((row) => {
+        const declared = known.get(row.id);
+        this.#declarations.set(keyOf(row), declared);
+        return declared ? [serverOf(row, declared)] : [];
+      });
+    });
+  }
+}

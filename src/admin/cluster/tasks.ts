@@ -1,0 +1,57 @@
+import { TickrowError } from '../../model/errors.ts';
+import { name as taskName } from '../../model/name.ts';
+import { STATUSES, type JobStatus } from '../../model/status.ts';
+import { validate } from '../../model/validate.ts';
+import type { Census, CountedGroup } from '../../store/admin/census.ts';
+import { pauseTask, readTaskRows, resumeTask } from '../../store/admin/tasks.ts';
+import type { Session } from '../../store/database/session.ts';
+import type { Count, TaskSummary } from './api.ts';
+import { optionsOf, runnersOf } from './runners.ts';
+import type { Server } from './servers.ts';
+
+export const sumOf = (counts: Count[]): Count => ({
+  value: counts.reduce((total, { value }) => total + value, 0),
+  exact: counts.every(({ exact }) => exact),
+});
+
+export const countsOf = (groups: CountedGroup[]) =>
+  Object.fromEntries(
+    STATUSES.map((status) => [status, sumOf(groups.filter((group) => group.status === status))]),
+  ) as Record<JobStatus, Count>;
+
+export async function listTasks(db: Session, census: Census, live: Server[]): Promise<TaskSummary[]> {
+  const rows = new Map((await readTaskRows(db)).map((row) => [row.name, row]));
+  const names = new Set([
+    ...rows.keys(),
+    ...census.groups.map(({ task }) => task),
+    ...live.flatMap(({ tasks }) => tasks),
+  ]);
+  const groups = new Map([...names].map((name) => [name, [] as CountedGroup[]]));
+  for (const group of census.groups) groups.get(group.task)!.push(group);
+
+  return [...names].sort().map((name) => {
+    const row = rows.get(name);
+    const counts = countsOf(groups.get(name)!);
+    const { servers, lack } = runnersOf(name, row, live);
+    return {
+      name,
+      paused: Boolean(row?.paused),
+      options: optionsOf(row),
+      counts,
+      due: sumOf(groups.get(name)!.filter(({ due }) => due)),
+      oldestDueAt: census.oldestDue.get(name) ?? null,
+      servers: servers.map((server) => server.name),
+      stranded: counts.pending.value > 0 ? lack : null,
+    };
+  });
+}
+
+export async function setPaused(db: Session, task: string | { name: string }, paused: boolean): Promise<void> {
+  const name = validate(
+    taskName,
+    typeof task === 'object' ? task?.name : task,
+    paused ? 'tasks.pause' : 'tasks.resume',
+  );
+  if (paused) return pauseTask(db, name);
+  if (!(await resumeTask(db, name))) throw new TickrowError('NOT_FOUND', `There is no task ${JSON.stringify(name)}`);
+}

@@ -1,0 +1,152 @@
+import { jobId } from '../../model/name.ts';
+import { STATUSES } from '../../model/status.ts';
+import { validate } from '../../model/validate.ts';
+import { readJob, type WholeJobRow } from '../../store/admin/job-record.ts';
+import { readAwaitedParents, readRunning } from '../../store/admin/obstacles.ts';
+import { readTaskRows, type TaskRow } from '../../store/admin/tasks.ts';
+import type { Database, Session } from '../../store/database/session.ts';
+import { optionsOf, runnersOf } from '../cluster/runners.ts';
+import type { Server, Servers } from '../cluster/servers.ts';
+import { readStored } from '../stored-json.ts';
+import { counted, listed, utc } from '../wording.ts';
+import type { Explanation, ExplanationCode, JobId } from './api.ts';
+import { noSuchJob } from './summary.ts';
+
+const CRASHES_BEFORE_ALONE = 2;
+
+const say = (code: ExplanationCode, message: string, more?: Partial<Explanation>): Explanation => ({
+  code,
+  message,
+  until: null,
+  blockedBy: [],
+  ...more,
+});
+
+const because = ({ error }: WholeJobRow) => (error ? `: ${error.split('\n', 1)[0]!.slice(0, 300)}` : '.');
+
+export async function explainJob(db: Database, servers: Servers, given: JobId): Promise<Explanation> {
+  const id = validate(jobId, given, 'jobs.explain');
+  const live = await servers.live();
+  return db.transaction(async (tx) => {
+    const job = await readJob(tx, id, false);
+    if (!job) throw noSuchJob(id);
+    const at = utc(job.changedAt);
+    switch (job.status) {
+      case 'done':
+        return say('DONE', `It succeeded at ${at}.`);
+      case 'failed':
+        return say('FAILED', `It failed at ${at}, after ${counted(job.attempt, 'attempt')}${because(job)}`);
+      case 'cancelled':
+        return say('CANCELLED', `It was cancelled at ${at}${because(job)}`);
+      case 'skipped':
+        return say('SKIPPED', `It stands for ${counted(Number(job.periods ?? 1), 'skipped period')}${because(job)}`);
+      case 'running':
+        return explainRunning(job, live);
+      case 'waiting':
+        return explainWaiting(tx, id);
+      case 'pending':
+        return explainPending(tx, job, live);
+    }
+  });
+}
+
+function explainRunning(job: WholeJobRow, live: Server[]): Explanation {
+  const name = job.server ?? 'a server';
+  const server = live.find(({ id }) => id === String(job.serverId));
+  // It may have started since the servers were read.
+  const isNew = job.now.getTime() - job.changedAt.getTime() < 1000;
+  if (server ? server.state === 'silent' : !isNew) {
+    const what = server ? `has sent no heartbeat since ${utc(server.heartbeatAt)}` : 'is gone';
+    return say(
+      'SERVER_SILENT',
+      `It was started by ${name}, which ${what}. A live server frees the jobs of a lost one.`,
+    );
+  }
+  if (job.cancelRequested) return say('CANCELLING', `It was asked to stop, and its handler on ${name} has yet to.`);
+  return say('RUNNING', `It has been running on ${name} since ${utc(job.startedAt ?? job.changedAt)}.`);
+}
+
+async function explainWaiting(tx: Session, id: string): Promise<Explanation> {
+  const [failed, all] = await Promise.all([
+    readAwaitedParents(tx, id, ['failed']),
+    readAwaitedParents(
+      tx,
+      id,
+      STATUSES.filter((status) => status !== 'done'),
+    ),
+  ]);
+  const jobs = ({ ids, count }: typeof all) => `${count === 1 ? 'job' : 'jobs'} ${listed(ids, count)}`;
+  if (failed.count > 0) {
+    const message = `It depends on ${jobs(failed)}, which failed. It waits for a retry there to succeed.`;
+    return say('PARENT_FAILED', message, { blockedBy: failed.ids });
+  }
+  if (all.count > 0) return say('WAITING_ON_PARENT', `It waits for ${jobs(all)} to succeed.`, { blockedBy: all.ids });
+  return say('WAITING_ON_PARENT', 'The jobs that it depends on have ended, and a live server has yet to act on that.');
+}
+
+/** The obstacles that outlast the others are named first. */
+async function explainPending(tx: Session, job: WholeJobRow, live: Server[]): Promise<Explanation> {
+  if (job.runAt > job.now) {
+    const what = job.failures > 0 ? `Attempt ${job.attempt} failed, and the next is due at` : 'It is not due until';
+    return say('NOT_DUE', `${what} ${utc(job.runAt)}.`, { until: job.runAt });
+  }
+  const [task] = await readTaskRows(tx, job.task);
+  if (task?.paused) return say('PAUSED', `The task ${job.task} is paused.`);
+
+  const { servers, lack, failoverAt } = runnersOf(job.task, task, live);
+  if (lack === 'NO_HANDLER') {
+    const why = live.length === 0 ? 'No server is running, so none' : 'No live server';
+    return say(lack, `${why} has a handler for ${job.task}.`);
+  }
+  if (lack) {
+    const { hosts = [], tags = [] } = optionsOf(task)?.runOn ?? {};
+    const then = failoverAt ? ` Any server may run it from ${utc(failoverAt)}.` : '';
+    const message = `The task ${job.task} is pinned to ${listed([...hosts, ...tags]) || 'certain servers'}, and no such server takes jobs.`;
+    return say(lack, message + then, { until: failoverAt });
+  }
+  return (await explainLimit(tx, job, task)) ?? explainSlots(job, servers);
+}
+
+async function explainLimit(tx: Session, job: WholeJobRow, task?: TaskRow): Promise<Explanation | undefined> {
+  const { concurrency, concurrencyPerKey = 1, rateLimit } = optionsOf(task) ?? {};
+  if (job.concurrencyKey !== null) {
+    const { count, ids } = await readRunning(tx, job.task, job.concurrencyKey);
+    const ofSchedule = job.schedule !== null && job.concurrencyKey === `schedule:${job.schedule}`;
+    if (count >= (ofSchedule ? 1 : concurrencyPerKey)) {
+      const message = ofSchedule
+        ? `Another period of ${job.schedule} is still running, as job ${listed(ids)}.`
+        : `Its concurrencyKey has ${counted(count, 'running job')}, and the limit is ${concurrencyPerKey}.`;
+      return say('KEY_LIMIT', message, { blockedBy: ids });
+    }
+  }
+  if (concurrency !== undefined) {
+    const { count, ids } = await readRunning(tx, job.task);
+    const message = `The task ${job.task} has ${counted(count, 'running job')}, and its concurrency is ${concurrency}.`;
+    if (count >= concurrency) return say('CONCURRENCY_LIMIT', message, { blockedBy: ids });
+  }
+  if (rateLimit) {
+    const now = job.now.getTime();
+    const starts = (readStored<[number, number][]>(task?.starts) ?? []).filter(([at]) => at > now - rateLimit.per);
+    if (starts.reduce((total, [, count]) => total + count, 0) >= rateLimit.max) {
+      const until = new Date(starts[0]![0] + rateLimit.per);
+      const message = `The task ${job.task} has used up its rateLimit of ${counted(rateLimit.max, 'start')} until ${utc(until)}.`;
+      return say('RATE_LIMIT', message, { until });
+    }
+  }
+  return undefined;
+}
+
+function explainSlots(job: WholeJobRow, servers: Server[]): Explanation {
+  const names = listed(servers.map(({ name }) => name));
+  if (servers.every(({ state }) => state === 'silent')) {
+    return say('SERVER_SILENT', `Only ${names} may run it, and no heartbeat has come from there for over 10 s.`);
+  }
+  if (job.crashes >= CRASHES_BEFORE_ALONE) {
+    const message = `A server died under it ${counted(job.crashes, 'time')}, so it waits for one that runs nothing else.`;
+    return say('WAITING_TO_RUN_ALONE', message);
+  }
+  if (servers.every(({ state, running, concurrency }) => state === 'silent' || running >= concurrency)) {
+    return say('SLOTS_BUSY', `Every slot is busy on ${names}.`);
+  }
+  return say('READY', 'Nothing holds it back: it starts once the jobs ahead of it have.');
+}

@@ -1,0 +1,91 @@
+import { jobId } from '../../model/name.ts';
+import type { RecordedError } from '../../model/recorded-error.ts';
+import type { StoredTaskSettings } from '../../model/task.ts';
+import { validate } from '../../model/validate.ts';
+import {
+  readAttempts,
+  readChildren,
+  readJob,
+  readLogLines,
+  readParents,
+  type HistoryRow,
+  type RelativeRow,
+  type WholeJobRow,
+} from '../../store/admin/job-record.ts';
+import { readTaskRows } from '../../store/admin/tasks.ts';
+import type { Database } from '../../store/database/session.ts';
+import { readStored } from '../stored-json.ts';
+import type { JobId } from './api.ts';
+import type { JobAttempt, JobDetails, JobLogLine, RelatedJobs } from './job.ts';
+import { summaryOf } from './summary.ts';
+
+export async function getJob(db: Database, given: JobId): Promise<JobDetails | null> {
+  const id = validate(jobId, given, 'jobs.get');
+  // A transaction, so that no proxy asks a replica that has yet to hear of the job.
+  return db.transaction(async (tx) => {
+    const row = await readJob(tx, id, true);
+    if (!row) return null;
+    const [ended, lines, parents, children, [task]] = await Promise.all([
+      readAttempts(tx, id),
+      readLogLines(tx, id),
+      readParents(tx, id),
+      readChildren(tx, id),
+      readTaskRows(tx, row.task),
+    ]);
+    return {
+      ...summaryOf(row),
+      ...dataOf(row),
+      failures: row.failures,
+      crashes: row.crashes,
+      maxAttempts: readStored<StoredTaskSettings>(task?.options)?.maxAttempts ?? null,
+      attempts: [...ended.map(attemptOf), ...attemptInRow(row, ended.at(-1))],
+      logs: lines.map(lineOf),
+      parents: relativesOf(parents),
+      children: relativesOf(children),
+    };
+  });
+}
+
+function dataOf(row: WholeJobRow) {
+  const data: Pick<JobDetails, 'payload' | 'result' | 'unreadable'> = {
+    payload: readStored(row.payload),
+    result: readStored(row.result),
+    unreadable: null,
+  };
+  for (const part of ['payload', 'result'] as const) {
+    if (row[part] !== null && data[part] === undefined) data.unreadable = { ...data.unreadable, [part]: row[part] };
+  }
+  return data;
+}
+
+function attemptOf({ kind, attempt, server, startedAt, recordedAt, message, detail }: HistoryRow): JobAttempt {
+  return {
+    attempt,
+    outcome: kind === 'handed_back' ? 'handedBack' : (kind as JobAttempt['outcome']),
+    server,
+    startedAt,
+    endedAt: recordedAt,
+    error: readStored<RecordedError>(detail) ?? (message === null ? null : { name: 'Error', message }),
+  };
+}
+
+/** A claim and a success write no history, to be quick. The job's own row tells of them. */
+function attemptInRow({ status, attempt, server, startedAt, changedAt }: WholeJobRow, last?: HistoryRow): JobAttempt[] {
+  if ((status !== 'running' && status !== 'done') || !startedAt) return [];
+  // It ended between the two reads.
+  if (last?.attempt === attempt && last.startedAt?.getTime() === startedAt.getTime()) return [];
+  return [{ attempt, outcome: status, server, startedAt, endedAt: status === 'done' ? changedAt : null, error: null }];
+}
+
+const lineOf = ({ recordedAt, attempt, level, message, detail }: HistoryRow): JobLogLine => ({
+  at: recordedAt,
+  attempt,
+  level: level ?? 'info',
+  message: message ?? '',
+  fields: readStored(detail) ?? null,
+});
+
+const relativesOf = ({ count, rows }: { count: number; rows: RelativeRow[] }): RelatedJobs => ({
+  count,
+  items: rows.map(({ id, task, status }) => ({ id: String(id), task, status })),
+});

@@ -1,0 +1,36 @@
+import { validate } from '../../model/validate.ts';
+import { readJobRows } from '../../store/admin/job-rows.ts';
+import type { Session } from '../../store/database/session.ts';
+import { readCursor, writeCursor, type Page } from '../page.ts';
+import { jobQuery, type JobQuery } from './filter.ts';
+import type { JobSummary } from './job.ts';
+import { legsOf, positionIn, search, type Step } from './search.ts';
+import { summaryOf } from './summary.ts';
+
+// A search hands back what it has, with a cursor, once it has taken this long. A few steps are always allowed, so that
+// a slow database gives a list that needs no search in whole pages.
+const SEARCH_TIME = 750;
+const STEPS_ALLOWED = 6;
+
+export async function listJobs(db: Session, query: JobQuery = {}): Promise<Page<JobSummary>> {
+  const { limit, cursor, ...filter } = validate(jobQuery, query, 'jobs.list');
+  const legs = legsOf(db, filter);
+  const start = readCursor(positionIn(legs), cursor);
+  const deadline = performance.now() + SEARCH_TIME;
+
+  const found: Step['found'] = [];
+  let next: Step['next'] = null;
+  let steps = 0;
+  // One job more than the page holds tells whether there is another page.
+  for await (const step of search(db, legs, filter, { size: limit + 1, start })) {
+    found.push(...step.found);
+    next = found.length > limit ? found[limit - 1]! : step.next;
+    if (found.length > limit || (++steps >= STEPS_ALLOWED && performance.now() > deadline)) break;
+  }
+  const rows = await readJobRows(
+    db,
+    found.slice(0, limit).map(({ after }) => after.id),
+    filter,
+  );
+  return { items: rows.map(summaryOf), next: next && writeCursor(next) };
+}

@@ -1,0 +1,101 @@
+import { z } from 'zod';
+import { LAST_INSTANT } from '../../model/instant.ts';
+import { jobId } from '../../model/name.ts';
+import { FINISHED, STATUSES, type JobStatus } from '../../model/status.ts';
+import { matchingIds, type JobConditions } from '../../store/admin/job-rows.ts';
+import {
+  holdersOfKey,
+  latestChangeFirst,
+  latestPeriodFirst,
+  newestFirst,
+  queueOrder,
+  type Place,
+  type Walk,
+} from '../../store/admin/job-walks.ts';
+import type { Session } from '../../store/database/session.ts';
+
+/** The most jobs that one step reads, which bounds how long it holds a connection. */
+const LONGEST_STEP = 2000;
+
+/** Statuses, in the groups and the order in which they are gone through. Pending must be alone in its group. */
+export type Order = readonly (readonly JobStatus[])[];
+
+const USUAL_ORDER: Order = [['running'], ['pending'], ['waiting'], FINISHED];
+const ERRORS_FIRST: Order = [['failed'], ['running'], ['pending'], ['cancelled', 'skipped'], ['waiting'], ['done']];
+
+/** A part of a search that goes by one walk. */
+export interface Leg {
+  name: string;
+  open(): Walk | Promise<Walk>;
+}
+
+export interface Position {
+  leg: string;
+  after?: Place;
+}
+
+export interface Step {
+  /** The jobs that meet the filter, in order. */
+  found: Required<Position>[];
+  /** Where the search goes on, or null at its end. */
+  next: Position | null;
+}
+
+/** Reads a position in these legs, as a cursor brings it back. */
+export const positionIn = (legs: Leg[]) =>
+  z.object({
+    leg: z.enum(legs.map(({ name }) => name)),
+    after: z
+      .object({
+        id: jobId,
+        text: z.string().optional(),
+        lane: z.int().optional(),
+        at: z.int().min(-LAST_INSTANT).max(LAST_INSTANT).optional(),
+      })
+      .optional(),
+  });
+
+/** Picks the index that narrows this filter most. What it cannot narrow is checked row by row. */
+export function legsOf(db: Session, filter: JobConditions, order?: Order): Leg[] {
+  const { key, schedule, task, status = STATUSES, error } = filter;
+  if (key !== undefined) return [{ name: 'key', open: () => holdersOfKey(db, key, task) }];
+  if (schedule !== undefined) return [{ name: 'schedule', open: () => latestPeriodFirst(db, schedule) }];
+  if (Object.values(filter).every((value) => value === undefined)) return [{ name: 'id', open: () => newestFirst(db) }];
+  return (order ?? (error === undefined ? USUAL_ORDER : ERRORS_FIRST))
+    .map((group) => group.filter((one) => status.includes(one)))
+    .filter((group) => group.length > 0)
+    .map((group) => ({
+      name: group.join(),
+      open: () => (group[0] === 'pending' ? queueOrder(db, filter) : latestChangeFirst(db, group, filter)),
+    }));
+}
+
+/** Goes through the legs in steps. The first reads `size` jobs, and later ones more while few of them match. */
+export async function* search(
+  db: Session,
+  legs: Leg[],
+  filter: JobConditions,
+  { size, start }: { size: number; start?: Position },
+): AsyncGenerator<Step> {
+  const remaining = legs.slice(start ? legs.findIndex(({ name }) => name === start.leg) : 0);
+  for (const [index, leg] of remaining.entries()) {
+    const walk = await leg.open();
+    const following = remaining[index + 1];
+    let after = index === 0 ? start?.after : undefined;
+    let count = size;
+    do {
+      const places = await walk(after, count);
+      const matching = await matchingIds(
+        db,
+        places.map(({ id }) => id),
+        filter,
+      );
+      const found = places
+        .filter(({ id }) => matching.has(String(id)))
+        .map((place) => ({ leg: leg.name, after: place }));
+      after = places[count - 1];
+      yield { found, next: after ? { leg: leg.name, after } : following ? { leg: following.name } : null };
+      if (found.length < size / 2) count = Math.min(count * 4, LONGEST_STEP);
+    } while (after);
+  }
+}

@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import { positiveDuration } from '../../model/duration.ts';
+import { TickrowError } from '../../model/errors.ts';
+import { decodeJson, encodeResult } from '../../model/json.ts';
+import { jobId } from '../../model/name.ts';
+import { isFinished } from '../../model/status.ts';
+import { validate } from '../../model/validate.ts';
+import { createLoop, LONGEST_TIMER } from '../../runtime/loop.ts';
+import { readEnds, type EndRow } from '../../store/admin/job-rows.ts';
+import type { Context } from '../../store/context.ts';
+import type { JobId, WaitOptions } from './api.ts';
+import { noSuchJob } from './summary.ts';
+
+// The poll is quick while the newest wait is young, since most jobs are short, and slows as it ages.
+const QUICKEST_POLL = 25;
+const SLOWEST_POLL = 500;
+const IDS_PER_READ = 5000;
+
+const waitOptions = z.strictObject({
+  timeout: positiveDuration.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+});
+
+/** Gives the result, or throws. Each waiter calls it, so that none shares an object with another. */
+type Outcome = () => unknown;
+
+const rejection =
+  (error: unknown): Outcome =>
+  () => {
+    throw error;
+  };
+
+function outcomeOf({ id, status, result, error }: EndRow): Outcome {
+  if (status === 'done') return () => decodeJson(result, 'result');
+  const [code, verb] =
+    status === 'failed' ? (['JOB_FAILED', 'failed'] as const) : (['CANCELLED', `was ${status}`] as const);
+  return rejection(new TickrowError(code, `Job ${id} ${verb}${error ? `: ${error}` : ''}`));
+}
+
+/** Everyone who waits for a job in this process. One poll serves them all. */
+export class Waits {
+  readonly #context: Context;
+  readonly #waiters = new Map<string, Set<(outcome: Outcome) => void>>();
+  readonly #loop = createLoop({ pass: () => this.#poll(), onError: (error) => this.#onError(error), retryAfter: 500 });
+  /** The jobs that the last poll did not find. */
+  #missing = new Set<string>();
+  #stopListening: (() => void)[] = [];
+  #joinedAt = 0;
+  #restUntil = 0;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  async wait(given: JobId, options: WaitOptions = {}): Promise<unknown> {
+    const id = validate(jobId, given, 'jobs.wait');
+    const { timeout = Infinity, signal } = validate(waitOptions, options, 'jobs.wait');
+    signal?.throwIfAborted();
+
+    let settle!: (outcome: Outcome) => void;
+    const settled = new Promise<Outcome>((resolve) => (settle = resolve));
+    const onAbort = () => settle(rejection(signal!.reason));
+    // This timer is also what keeps the process alive while it waits.
+    let timer: NodeJS.Timeout | undefined;
+    const expire = (left: number) => {
+      if (left > 0) timer = setTimeout(expire, Math.min(left, LONGEST_TIMER), left - LONGEST_TIMER);
+      else settle(rejection(new TickrowError('TIMEOUT', `Job ${id} has not finished after ${timeout} ms. It goes on`)));
+    };
+    expire(timeout);
+    signal?.addEventListener('abort', onAbort);
+    this.#join(id, settle);
+
+    const outcome = await settled;
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', onAbort);
+    this.#leave(id, settle);
+    return outcome();
+  }
+
+  /** Looks at once, as after a change made here. */
+  check(): void {
+    if (this.#waiters.size > 0) this.#loop.wake();
+  }
+
+  rejectAll(error: unknown): void {
+    for (const id of this.#waiters.keys()) this.#settle(id, rejection(error));
+  }
+
+  #join(id: string, settle: (outcome: Outcome) => void) {
+    if (this.#waiters.size === 0) this.#listen();
+    this.#waiters.set(id, (this.#waiters.get(id) ?? new Set()).add(settle));
+    this.#joinedAt = performance.now();
+    this.#loop.wake(Math.max(0, this.#restUntil - this.#joinedAt));
+  }
+
+  #leave(id: string, settle: (outcome: Outcome) => void) {
+    const waiters = this.#waiters.get(id)!;
+    waiters.delete(settle);
+    if (waiters.size === 0) this.#waiters.delete(id);
+    if (this.#waiters.size === 0) for (const stop of this.#stopListening.splice(0)) stop();
+  }
+
+  #settle(id: string, outcome: Outcome) {
+    for (const settle of this.#waiters.get(id) ?? []) settle(outcome);
+  }
+
+  // Only while somebody waits: a worker builds no event that nobody hears.
+  #listen() {
+    const { events } = this.#context;
+    const check = ({ id }: { id: string }) => this.#waiters.has(id) && this.check();
+    this.#stopListening = [
+      // Through JSON, so that a result is the same wherever its job ran.
+      events.on('done', ({ id, result }) => this.#settle(id, () => decodeJson(encodeResult(result), 'result'))),
+      events.on('failed', check),
+      events.on('cancelled', check),
+    ];
+  }
+
+  async #poll(): Promise<number> {
+    const ids = [...this.#waiters.keys()];
+    if (ids.length === 0) return Infinity;
+    const began = performance.now();
+    const missing = new Set(ids);
+    for (let first = 0; first < ids.length; first += IDS_PER_READ) {
+      // A transaction, so that no proxy asks a replica that has yet to hear of a job.
+      const part = ids.slice(first, first + IDS_PER_READ);
+      for (const row of await this.#context.store.client.transaction((tx) => readEnds(tx, part))) {
+        missing.delete(String(row.id));
+        if (isFinished(row.status)) this.#settle(String(row.id), outcomeOf(row));
+      }
+    }
+    // A job that is deleted as it succeeds here loses its row a moment before its event. So it must be missed twice.
+    for (const id of missing) if (this.#missing.has(id)) this.#settle(id, rejection(noSuchJob(id)));
+    this.#missing = missing;
+
+    const now = performance.now();
+    const rest = Math.max(QUICKEST_POLL, Math.min((now - began) * 4, SLOWEST_POLL));
+    this.#restUntil = now + rest;
+    return Math.max(rest, Math.min((now - this.#joinedAt) / 4, SLOWEST_POLL));
+  }
+
+  // A job outlasts an outage, so its wait does too.
+  #onError(error: unknown) {
+    if (!(error instanceof TickrowError && error.code === 'DATABASE_UNAVAILABLE')) this.rejectAll(error);
+  }
+}

@@ -1,0 +1,118 @@
+import { z } from 'zod';
+import { createCalendar } from '../../model/calendar/calendar.ts';
+import { describeRule } from '../../model/calendar/describe.ts';
+import { TickrowError } from '../../model/errors.ts';
+import { name as scheduleName } from '../../model/name.ts';
+import type { ScheduleRule } from '../../model/schedule.ts';
+import { isFinished } from '../../model/status.ts';
+import { validate } from '../../model/validate.ts';
+import {
+  readLastSuccesses,
+  readPeriods,
+  readSchedules,
+  type PeriodRow,
+  type ScheduleRow,
+} from '../../store/admin/schedules.ts';
+import type { Database } from '../../store/database/session.ts';
+import { schedulesDeclaredBy, type Servers } from '../cluster/servers.ts';
+import { pageOf, readCursor } from '../page.ts';
+import { readStored } from '../stored-json.ts';
+import { periodQuery, scheduleQuery, type SchedulePeriod, type SchedulesReadApi, type ScheduleSummary } from './api.ts';
+
+/** However long the page, and however many periods it asks for. */
+const MOST_PERIODS_IN_A_PAGE = 20_000;
+
+function periodsOf(rows: PeriodRow[]): SchedulePeriod[] {
+  return rows.flatMap(({ name, id, status, period, lastPeriod, periods, attempt, error, startedAt, changedAt }) => {
+    if (status === null) return [];
+    const span =
+      status === 'skipped'
+        ? { lastPeriod: lastPeriod ?? period, count: Number(periods ?? 1) }
+        : { lastPeriod: period, count: 1 };
+    const finishedAt = isFinished(status) ? changedAt : null;
+    const manual = name.includes(' manual');
+    return [{ period, ...span, jobId: String(id), status, manual, attempt, error, startedAt, finishedAt }];
+  });
+}
+
+/** A rule that was edited by hand, or names a zone that this Node lacks, is shown as such. */
+function readRule(row: ScheduleRow, runs: number): Pick<ScheduleSummary, 'rule' | 'description' | 'nextRuns'> {
+  const rule = readStored<ScheduleRule>(row.rule) ?? { timezone: 'UTC', missed: 'once', overlap: 'skip' };
+  try {
+    const calendar = createCalendar(rule);
+    const nextRuns: Date[] = [];
+    let after =
+      row.paused || row.orphaned || !row.nextRunAt ? null : Math.max(row.now.getTime(), row.nextRunAt.getTime() - 1);
+    while (after !== null && nextRuns.length < runs) {
+      after = calendar.next(after);
+      if (after !== null) nextRuns.push(new Date(after));
+    }
+    return { rule, description: describeRule(rule), nextRuns };
+  } catch (error) {
+    return { rule, description: `The stored rule cannot be read: ${(error as Error).message}`, nextRuns: [] };
+  }
+}
+
+function summaryOf(row: ScheduleRow, periods: PeriodRow[], runs: number): ScheduleSummary {
+  const { name, task, source, nextRunAt, lastPeriod, lastSuccessAt, createdAt, changedAt } = row;
+  return {
+    name,
+    task,
+    source,
+    ...readRule(row, runs),
+    paused: Boolean(row.paused),
+    orphaned: Boolean(row.orphaned),
+    overdue: Boolean(row.overdue),
+    failing: Boolean(row.failing),
+    ended: Boolean(row.ended),
+    nextRunAt,
+    lastPeriod,
+    lastSuccessAt,
+    recent: periodsOf(periods),
+    createdAt,
+    changedAt,
+  };
+}
+
+export function createSchedulesRead(db: Database, servers: Servers): SchedulesReadApi {
+  return {
+    async get(given) {
+      const name = validate(scheduleName, given, 'schedules.get');
+      const declarers = (await servers.live()).filter(({ declared }) => declared.schedules.includes(name));
+      const [[row], periods] = await db.transaction((tx) =>
+        Promise.all([
+          readSchedules(tx, declarers.length > 0 ? [name] : [], { name, limit: 1 }),
+          readPeriods(tx, [name], 50),
+        ]),
+      );
+      if (!row) return null;
+      const declaredBy = declarers.map((server) => server.name);
+      return { ...summaryOf(row, periods, 10), payload: readStored(row.payload), declaredBy };
+    },
+
+    async list(query = {}) {
+      const { cursor, limit, recent, ...filter } = validate(scheduleQuery, query, 'schedules.list');
+      const after = readCursor(z.string(), cursor);
+      const declared = schedulesDeclaredBy(await servers.live());
+      const rows = await readSchedules(db, declared, { ...filter, after, limit: limit + 1 });
+      const { items, next } = pageOf(rows, limit);
+      const periods = new Map(items.map(({ name }) => [name, [] as PeriodRow[]]));
+      const each = Math.min(recent, Math.floor(MOST_PERIODS_IN_A_PAGE / items.length));
+      for (const row of await readPeriods(db, [...periods.keys()], each)) periods.get(row.schedule)?.push(row);
+      return { items: items.map((row) => summaryOf(row, periods.get(row.name)!, 3)), next };
+    },
+
+    async periods(given, page = {}) {
+      const name = validate(scheduleName, given, 'schedules.periods');
+      const { cursor, limit } = validate(periodQuery, page, 'schedules.periods');
+      const rows = await readPeriods(db, [name], limit + 1, readCursor(z.string(), cursor));
+      if (rows.length === 0 && !cursor && (await readSchedules(db, [], { name, limit: 1 })).length === 0) {
+        throw new TickrowError('NOT_FOUND', `There is no schedule ${JSON.stringify(name)}`);
+      }
+      const { items, next } = pageOf(rows, limit);
+      return { items: periodsOf(items), next };
+    },
+
+    lastSuccesses: () => readLastSuccesses(db),
+  };
+}

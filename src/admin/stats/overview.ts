@@ -1,0 +1,51 @@
+import type { Census } from '../../store/admin/census.ts';
+import { countSchedules, readNextRuns, readSchedules } from '../../store/admin/schedules.ts';
+import type { Session } from '../../store/database/session.ts';
+import { schedulesDeclaredBy, type Server } from '../cluster/servers.ts';
+import { countsOf, listTasks, sumOf } from '../cluster/tasks.ts';
+import { listJobs } from '../jobs/list.ts';
+import type { Stats } from './api.ts';
+import { MOST_NAMES, problemsOf, type Named } from './problems.ts';
+
+/** All of the stats that do not depend on the window. */
+export async function readOverview(
+  db: Session,
+  census: Census,
+  live: Server[],
+): Promise<Omit<Stats, 'series' | 'totals'>> {
+  const { now, groups } = census;
+  const tasks = await listTasks(db, census, live);
+  const oldest = tasks.reduce(
+    (least, task) => (!task.paused && task.oldestDueAt && task.oldestDueAt < least ? task.oldestDueAt : least),
+    now,
+  );
+
+  const declared = schedulesDeclaredBy(live);
+  const { ended, ...schedules } = await countSchedules(db, declared);
+  async function named(state: 'overdue' | 'failing' | 'orphaned'): Promise<Named> {
+    if (schedules[state] === 0) return { names: [], count: 0 };
+    const rows = await readSchedules(db, declared, { state, limit: Math.min(schedules[state], MOST_NAMES) });
+    return { names: rows.map(({ name }) => name), count: rows.length && schedules[state] };
+  }
+  const troubled = {
+    overdue: await named('overdue'),
+    failing: await named('failing'),
+    orphaned: await named('orphaned'),
+  };
+
+  return {
+    now,
+    counts: countsOf(groups),
+    backlog: sumOf(groups.filter(({ due }) => due)),
+    lag: now.getTime() - oldest.getTime(),
+    servers: {
+      live: live.length,
+      slots: live.reduce((total, { concurrency }) => total + concurrency, 0),
+      running: live.reduce((total, { running }) => total + running, 0),
+    },
+    schedules,
+    nextRuns: await readNextRuns(db, declared, 10),
+    recentFailures: (await listJobs(db, { status: 'failed', limit: 10 })).items,
+    problems: problemsOf(live, tasks, troubled),
+  };
+}

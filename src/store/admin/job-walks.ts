@@ -1,0 +1,128 @@
+// The orders in which jobs can be listed. Each reads a stretch of one index, and none touches the rows themselves.
+import { FIRST_HELD_LANE } from '../../model/lane.ts';
+import { STATUSES, type JobStatus } from '../../model/status.ts';
+import { compareIds, idOf, type RowId } from '../database/ids.ts';
+import type { Session } from '../database/session.ts';
+import { EMPTY, sql, type Sql } from '../database/sql.ts';
+import { timeCondition, type JobConditions } from './job-rows.ts';
+import { byQueueIndex, readGroups, readLaneHeads, unionRows, type JobGroup } from './queue-index.ts';
+
+/** A job's place in a walk. Each walk fills in what it sorts by. */
+export interface Place {
+  id: RowId;
+  /** The task, or the name of a period's key. */
+  text?: string;
+  lane?: number;
+  /** In milliseconds. */
+  at?: number;
+}
+
+/** Gives the next `count` jobs. Fewer mean that the walk is over. */
+export type Walk = (after: Place | undefined, count: number) => Promise<Place[]>;
+
+const idBelow = (column: Sql, after?: Place) => (after ? sql`${column} < ${idOf(after.id)}` : sql`TRUE`);
+
+export function newestFirst(db: Session): Walk {
+  return (after, count) =>
+    db.rows(sql`
+      SELECT id FROM ${db.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idBelow(sql`id`, after)}
+      ORDER BY id DESC LIMIT ${count}`);
+}
+
+/** The end of a select from the keys table: a schedule's periods, the latest first. */
+export function latestPeriodKeys(db: Session, schedule: string, before: string | undefined, count: number): Sql {
+  return sql`FROM ${db.tables.keys} FORCE INDEX (PRIMARY)
+    WHERE kind = 'period' AND scope = ${schedule} ${before === undefined ? EMPTY : sql`AND name < ${before}`}
+    ORDER BY name DESC LIMIT ${count}`;
+}
+
+export function latestPeriodFirst(db: Session, schedule: string): Walk {
+  return (after, count) =>
+    db.rows(sql`SELECT job_id AS id, name AS text ${latestPeriodKeys(db, schedule, after?.text, count)}`);
+}
+
+export async function holdersOfKey(db: Session, key: string, task?: string): Promise<Walk> {
+  const tasks = task === undefined ? [...new Set((await readGroups(db, STATUSES)).map((group) => group.task))] : [task];
+  return (after, count) =>
+    db.rows(sql`
+      SELECT job_id AS id FROM ${db.tables.keys} FORCE INDEX (PRIMARY)
+      WHERE kind = 'unique' AND scope IN (${tasks}) AND name = ${key} AND ${idBelow(sql`job_id`, after)}
+      ORDER BY job_id DESC LIMIT ${count}`);
+}
+
+const groupsOf = async (db: Session, statuses: readonly JobStatus[], task?: string) =>
+  task === undefined ? readGroups(db, statuses) : statuses.map((status) => ({ status, task }));
+
+// In the two walks below, ORDER BY leaves out the columns that WHERE fixes. With them, MariaDB sorts the whole group.
+
+/** For any statuses but pending. */
+export async function latestChangeFirst(db: Session, statuses: readonly JobStatus[], filter: JobConditions) {
+  const groups = await groupsOf(db, statuses, filter.task);
+  const rest = (_group: JobGroup, after?: Place) => {
+    const at = after && new Date(after.at ?? 0);
+    const before = after ? sql`AND (lane_at < ${at} OR lane_at = ${at} AND id < ${idOf(after.id)})` : EMPTY;
+    return sql`lane = 0 AND ${timeCondition(filter)} ${before} ORDER BY lane_at DESC, id DESC`;
+  };
+  const compare = (a: Place, b: Place) => b.at! - a.at! || compareIds(b.id, a.id);
+  return ((after, count) => merge(db, { groups, rest, compare }, after, count)) satisfies Walk;
+}
+
+/** Pending jobs, task by task, in the order in which they would start. */
+export async function queueOrder(db: Session, filter: JobConditions): Promise<Walk> {
+  const all = await groupsOf(db, ['pending'], filter.task);
+  // Time is the index's last column, so a span of it can be sought only in lanes that are named.
+  const timed = filter.from !== undefined || filter.to !== undefined;
+  const heads = await readLaneHeads(db, timed ? all.map(({ task }) => task) : []);
+  const inTime = ({ task }: JobGroup) => {
+    const lanes = heads.filter((head) => head.task === task).map(({ lane }) => lane);
+    return sql`(lane IN (${lanes}) OR lane >= ${FIRST_HELD_LANE}) AND ${timeCondition(filter)}`;
+  };
+  const rest = (group: JobGroup, after?: Place) => {
+    const [lane, at] = [after?.lane, new Date(after?.at ?? 0)];
+    const beyond =
+      after?.text === group.task
+        ? sql`(lane > ${lane} OR lane = ${lane} AND (lane_at > ${at} OR lane_at = ${at} AND id > ${idOf(after.id)}))`
+        : sql`TRUE`;
+    return sql`${beyond} ${timed ? sql`AND ${inTime(group)}` : EMPTY} ORDER BY lane, lane_at, id`;
+  };
+  const compare = (a: Place, b: Place) =>
+    a.text === b.text ? a.lane! - b.lane! || a.at! - b.at! || compareIds(a.id, b.id) : a.text! < b.text! ? -1 : 1;
+  return (after, count) => {
+    const groups = all.filter(({ task }) => task >= (after?.text ?? ''));
+    return merge(db, { groups, rest, compare }, after, count);
+  };
+}
+
+interface Sorted {
+  groups: JobGroup[];
+  /** The conditions and the order that follow a group's status and task. */
+  rest: (group: JobGroup, after?: Place) => Sql;
+  compare: (a: Place, b: Place) => number;
+}
+
+/** Reads a little of every group, then ever more of those that still reach into the first `count`. */
+async function merge(db: Session, { groups, rest, compare }: Sorted, start: Place | undefined, count: number) {
+  let best: Place[] = [];
+  let open = groups.map((group) => ({ group, after: start }));
+  for (let take = Math.ceil(count / groups.length); open.length > 0; take = Math.min(take * 4, count)) {
+    const rows = await unionRows<{ source: number; id: RowId; lane: number; at: Date }>(
+      db,
+      open.map(
+        ({ group, after }, source) => sql`
+          SELECT ${source} AS source, id, lane, lane_at AS at FROM ${byQueueIndex(db)}
+          WHERE status = ${group.status} AND task = ${group.task} AND ${rest(group, after)} LIMIT ${take}`,
+      ),
+    );
+    const found = open.map((): Place[] => []);
+    for (const { source, id, lane, at } of rows) {
+      found[source]!.push({ id, text: open[source]!.group.task, lane, at: at.getTime() });
+    }
+    best = [...best, ...found.flat()].sort(compare).slice(0, count);
+    const worst = best[count - 1];
+    open = open.flatMap(({ group }, source) => {
+      const after = found[source]!.sort(compare)[take - 1];
+      return after && (!worst || compare(after, worst) < 0) ? [{ group, after }] : [];
+    });
+  }
+  return best;
+}
