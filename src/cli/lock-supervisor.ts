@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 
 type Signal = NodeJS.Signals;
 
@@ -26,7 +26,9 @@ export class Supervisor {
 
   /** Gives the command's exit status. `stop` ends the whole group. */
   async run([file, ...args]: [string, ...string[]], env: NodeJS.ProcessEnv, stop: AbortSignal): Promise<number> {
+    await nextTurn(); // Node hands over a signal after the I/O that came with it.
     if (this.interruption) return this.interruption;
+    stop.throwIfAborted();
     let stopping: Promise<void> | undefined;
     stop.addEventListener('abort', () => void (stopping = this.#stopGroup()));
     try {

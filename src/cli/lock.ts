@@ -74,11 +74,10 @@ async function runLocked(open: Open, name: string, command: [string, ...string[]
   const scheduler = open();
   const supervisor = new Supervisor(flags['--kill-after']);
   async function work(lock: Lock) {
-    lock.signal.throwIfAborted();
     const checks = checkRegularly(lock);
     lock.signal.addEventListener('abort', () => console.error(`tickrow: ${(lock.signal.reason as Error).message}`));
-    const status = await supervisor.run(command, { TICKROW_LOCK_TOKEN: String(lock.token) }, lock.signal);
-    void checks.stop();
+    const env = { TICKROW_LOCK_TOKEN: String(lock.token) };
+    const status = await supervisor.run(command, env, lock.signal).finally(() => void checks.stop());
     return lock.signal.aborted ? LOST : status;
   }
 

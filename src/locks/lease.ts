@@ -1,7 +1,8 @@
 import { TickrowError } from '../model/errors.ts';
 import type { LockClaim, LockStore } from '../model/lock-store.ts';
 import type { Logger } from '../runtime/logger.ts';
-import { createLoop, LONGEST_TIMER, type Loop } from '../runtime/loop.ts';
+import { createLoop, type Loop } from '../runtime/loop.ts';
+import { LONGEST_TIMER } from '../runtime/wait.ts';
 import { isWorthRepeating, safeEnd, type Grant } from './acquire.ts';
 import type { LockTerms } from './options.ts';
 

@@ -2,12 +2,10 @@ import { TickrowError } from '../model/errors.ts';
 
 /** The host's own `redis` or `ioredis` client, single or clustered. */
 export interface RedisClient {
-  eval(...args: never[]): Promise<unknown>;
+  eval(script: string, ...rest: unknown[]): Promise<unknown>;
 }
 
 export type RunScript = (script: string, keys: string[], ...args: (string | number)[]) => Promise<unknown>;
-
-type Eval = { eval(...args: unknown[]): Promise<unknown> };
 
 /**
  * Sends a whole script each time. That is a few hundred bytes, where its digest would cost a second round trip after
@@ -16,9 +14,7 @@ type Eval = { eval(...args: unknown[]): Promise<unknown> };
 export function scriptRunner(client: RedisClient, timeout: number): RunScript {
   const isIoredis = 'defineCommand' in client;
   const send = async (script: string, keys: string[], args: string[]) =>
-    isIoredis
-      ? (client as Eval).eval(script, keys.length, ...keys, ...args)
-      : (client as Eval).eval(script, { keys, arguments: args });
+    isIoredis ? client.eval(script, keys.length, ...keys, ...args) : client.eval(script, { keys, arguments: args });
 
   // While they reconnect, both clients queue commands for longer than a caller should wait.
   return (script, keys, ...args) =>

@@ -1,0 +1,77 @@
+import { Redis } from 'ioredis';
+import { createClient } from 'redis';
+import { redisLockStore } from '../../src/redis/index.ts';
+import { mysqlLockStore } from '../../src/store/locks/mysql.ts';
+import { openStore } from '../../src/store/store.ts';
+import { cleanup, createSchema } from '../support/database.ts';
+import { startRedis } from '../support/redis.ts';
+
+export function connectIoredis(url, options = {}) {
+  const client = new Redis(url, options).on('error', () => {});
+  cleanup(() => client.disconnect());
+  return client;
+}
+
+export async function connectRedis(url, options = {}) {
+  const client = createClient({ url, ...options }).on('error', () => {});
+  cleanup(() => client.isOpen && client.destroy());
+  return client.connect();
+}
+
+export function connectMysql(url) {
+  const store = openStore({ database: url, tablePrefix: 'tickrow_', migrate: true });
+  cleanup(store.renew);
+  return store;
+}
+
+/** `start` gives a server with a `url`, and `open` a lock store on a connection of its own. */
+export const BACKENDS = [
+  {
+    title: 'MySQL',
+    start: () => createSchema(),
+    async open(url, _options?) {
+      const store = connectMysql(url);
+      await store.ready();
+      return mysqlLockStore(store.client);
+    },
+    acquisition: /INSERT INTO `tickrow_locks`/,
+    change: /UPDATE `tickrow_locks`/,
+  },
+  {
+    title: 'Redis through redis',
+    start: () => startRedis(),
+    open: async (url, options?) => redisLockStore(await connectRedis(url), options),
+    acquisition: /return token/,
+    change: /if not mine then return 0/,
+  },
+  {
+    title: 'Redis through ioredis',
+    start: () => startRedis(),
+    open: async (url, options?) => redisLockStore(connectIoredis(url), options),
+    acquisition: /return token/,
+    change: /if not mine then return 0/,
+  },
+];
+
+/** Takes a lock and keeps it until `end` is called, which gives the outcome. */
+export async function hold(locks, name, options: object = { atMostFor: '1h' }) {
+  let finish, outcome;
+  const lock: any = await new Promise((resolve, reject) => {
+    outcome = locks.withLock(name, options, (lock) => new Promise((done) => ((finish = done), resolve(lock))));
+    outcome.then(() => reject(new Error(`${name} is held`)), reject);
+  });
+  const end = () => (finish(), outcome);
+  cleanup(end);
+  return { lock, end };
+}
+
+export const tryLock = async (locks, name) => (await locks.withLock(name, { atMostFor: '1h' }, () => {})).acquired;
+
+export const listed = async (locks, name) =>
+  (await locks.locks.list({ limit: 1000 })).items.find((lock) => lock.name === name);
+
+export const rejection = (promise): Promise<any> =>
+  promise.then(
+    (value) => Promise.reject(new Error(`Expected a rejection, and got ${JSON.stringify(value)}`)),
+    (error) => error,
+  );

@@ -1,0 +1,172 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { inspect } from 'node:util';
+import { expect } from 'chai';
+import { createLocks } from '../../src/locks/index.ts';
+import { redisLockStore } from '../../src/redis/index.ts';
+import { cleanup } from '../support/cleanup.ts';
+import { startProxy } from '../support/proxy.ts';
+import { startRedis } from '../support/redis.ts';
+import { until } from '../support/until.ts';
+import { BACKENDS, connectIoredis, connectRedis, hold, listed, rejection, tryLock } from './backends.ts';
+
+/** Passes traffic on, and counts the times that a request follows an answer. */
+async function countTrips(url) {
+  const target = new URL(url);
+  const counter = { url, trips: 0 };
+  const listener = createServer((client) => {
+    const server = connect(Number(target.port || 3306), target.hostname);
+    let answered = true;
+    client.on('data', () => ((counter.trips += Number(answered)), (answered = false)));
+    server.on('data', () => (answered = true));
+    client.pipe(server).pipe(client);
+    for (const socket of [client, server]) socket.on('error', () => {});
+  }).listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  cleanup(() => void listener.close());
+  counter.url = Object.assign(new URL(url), { host: `127.0.0.1:${(listener.address() as any).port}` }).href;
+  return counter;
+}
+
+for (const backend of BACKENDS) {
+  describe(`locks on ${backend.title}, over a faulty network`, () => {
+    let server, direct;
+    before(async () => {
+      server = await backend.start();
+      direct = createLocks({ store: await backend.open(server.url), logger: false });
+    });
+
+    async function behindProxy(options?) {
+      const proxy = await startProxy(server);
+      const warnings: string[] = [];
+      const logger: any = { warn: (_fields, message) => warnings.push(message) };
+      const locks = createLocks({ store: await backend.open(proxy.url, options), logger });
+      await tryLock(locks, 'warm');
+      return { proxy, locks, warnings, outage: () => (proxy.refuse(), proxy.cut()) };
+    }
+
+    it('takes two round trips to acquire and release, for a new name and for an old one', async () => {
+      const counter = await countTrips(server.url);
+      const locks = createLocks({ store: await backend.open(counter.url) });
+      await tryLock(locks, 'warm');
+      for (const expected of [counter.trips + 2, counter.trips + 4]) {
+        expect(await tryLock(locks, 'counted')).to.equal(true);
+        expect(counter.trips).to.equal(expected);
+      }
+    });
+
+    it('rejects while the store is down, and works again once it is back', async () => {
+      const { proxy, locks, outage } = await behindProxy({ timeout: 300 });
+      outage();
+      const calls = [tryLock(locks, 'down'), locks.locks.list(), locks.locks.release('other')];
+      for (const error of await Promise.all(calls.map(rejection))) expect(error.code).to.equal('DATABASE_UNAVAILABLE');
+      proxy.resume();
+      await until(() => tryLock(locks, 'down').catch(() => false));
+    });
+
+    it('runs the work when the answer to its acquisition is lost', async () => {
+      const { proxy, locks } = await behindProxy();
+      const cut = proxy.cutAfter(backend.acquisition);
+      const { lock, end } = await hold(locks, 'unanswered');
+      await cut;
+      expect(await listed(direct, 'unanswered')).to.include({ token: lock.token });
+      expect(await end()).to.include({ lost: false });
+    });
+
+    it('frees the lock when its release is lost on the way', async () => {
+      const { proxy, locks } = await behindProxy();
+      const { end } = await hold(locks, 'resent');
+      void proxy.cutBefore(backend.change);
+      expect(await end()).to.include({ lost: false });
+      expect(await tryLock(direct, 'resent')).to.equal(true);
+    });
+
+    it('gives the value though the lock cannot be released', async () => {
+      const { locks, outage, warnings } = await behindProxy({ timeout: 300 });
+      const outcome = await locks.withLock('stuck', { atMostFor: '1h' }, () => (outage(), 42));
+      expect(outcome).to.deep.equal({ acquired: true, value: 42, lost: false });
+      expect(warnings).to.deep.equal(['A lock could not be released']);
+    });
+
+    it('aborts before another can acquire, though the answer was slow and renewals stall', async () => {
+      const { proxy, locks } = await behindProxy();
+      proxy.delay(150);
+      const { signal } = (await hold(locks, 'cut off', { atMostFor: '1.5s', keepAlive: true })).lock;
+      proxy.stall();
+      cleanup(() => (proxy.delay(0), proxy.resume()));
+      const attempt = () => direct.withLock('cut off', { atMostFor: '1h' }, () => signal.aborted);
+      const outcome = await until(() => attempt().then((one) => one.acquired && one), { interval: 1 });
+      expect(outcome.value).to.equal(true);
+    });
+
+    it('keeps a lock alive through a lost renewal', async () => {
+      const { proxy, locks } = await behindProxy();
+      const { end } = await hold(locks, 'renewed', { atMostFor: '3s', keepAlive: true });
+      await proxy.cutBefore(backend.change);
+      const { lockedUntil } = await listed(direct, 'renewed');
+      await until(async () => (await listed(direct, 'renewed')).lockedUntil > lockedUntil);
+      expect(await end()).to.include({ lost: false });
+    });
+
+    it('does not start work under a lock that ran out on its way', async () => {
+      const { proxy, locks } = await behindProxy();
+      proxy.delay(60);
+      const error = await rejection(locks.withLock('late', { atMostFor: 100 }, () => expect.fail('it ran')));
+      expect(error.code).to.equal('TIMEOUT');
+    });
+
+    it('shows the loss at once after the event loop was blocked', async () => {
+      const outcome = await direct.withLock('blocked', { atMostFor: 500 }, (lock) => {
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+        return lock.signal.aborted;
+      });
+      expect(outcome).to.deep.equal({ acquired: true, value: true, lost: true });
+    });
+
+    it('frees a lock that it took and could not learn of', async () => {
+      const store = await backend.open(server.url);
+      const acquire = (claim, ttl) => store.acquire(claim, ttl).then(() => Promise.reject(new Error('reset')));
+      const error = await rejection(tryLock(createLocks({ store: { ...store, acquire } }), 'orphan'));
+      expect(error.message).to.equal('reset');
+      await until(() => tryLock(direct, 'orphan'));
+    });
+  });
+}
+
+describe('locks on Redis', () => {
+  const tokenOf = async (locks, name = 'x') =>
+    (await locks.withLock(name, { atMostFor: '1h' }, (lock) => lock.token)).value;
+
+  it('raises the token after a restart that lost every key, and while the clock is behind it', async () => {
+    const server = await startRedis();
+    const client = connectIoredis(server.url);
+    const locks = createLocks({ store: redisLockStore(client) });
+    const before = await tokenOf(locks);
+    await server.kill();
+    await server.start();
+    expect(await client.dbsize()).to.equal(0);
+    expect(await tokenOf(locks)).to.be.above(before);
+    await client.set('{tickrow}:token', '8000000000000001');
+    expect(await tokenOf(locks)).to.equal(8_000_000_000_000_002);
+  });
+
+  it('keeps one key for any number of past names, under its prefix', async () => {
+    const client = await connectRedis((await startRedis()).url);
+    const locks = createLocks({ store: redisLockStore(client, { prefix: 'shop' }) });
+    for (let order = 0; order < 20; order++) await tokenOf(locks, `order ${order}`);
+    expect(await client.keys('*')).to.deep.equal(['{shop}:token']);
+  });
+
+  it('says that a password was refused, without showing it', async () => {
+    const { url } = await startRedis({ flags: ['--requirepass', 'right'] });
+    const store = redisLockStore(connectIoredis(url, { password: 'hunter2' }));
+    const error = await rejection(tryLock(createLocks({ store }), 'x'));
+    expect(error.code).to.equal('ACCESS_DENIED');
+    expect(inspect(error, { depth: null })).not.to.include('hunter2');
+  });
+
+  it('refuses what is not a client, and an unknown option', () => {
+    expect(() => redisLockStore('redis://localhost' as any)).to.throw(/expected a redis or ioredis client/);
+    expect(() => redisLockStore({ eval: async () => 0 }, { keyPrefix: 'x' } as any)).to.throw(/"keyPrefix"/);
+  });
+});

@@ -1,0 +1,177 @@
+import { once } from 'node:events';
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { createLocks } from '../../src/locks/index.ts';
+import { until } from '../support/until.ts';
+import { BACKENDS, hold, listed, rejection, tryLock } from './backends.ts';
+
+const HOUR = 3_600_000;
+const lengthOf = ({ lockedAt, lockedUntil }) => lockedUntil - lockedAt;
+
+for (const backend of BACKENDS) {
+  describe(`withLock on ${backend.title}`, () => {
+    let a, b;
+    before(async () => {
+      const { url } = await backend.start();
+      a = createLocks({ store: await backend.open(url), serverName: 'ä@1', logger: false });
+      b = createLocks({ store: await backend.open(url), serverName: 'b', logger: false });
+    });
+
+    it('gives the value, and frees the lock', async () => {
+      const outcome = await a.withLock('value', { atMostFor: '10m' }, async () => 42);
+      expect(outcome).to.deep.equal({ acquired: true, value: 42, lost: false });
+      expect(await tryLock(b, 'value')).to.equal(true);
+    });
+
+    it('neither waits nor re-enters', async () => {
+      const inner = (locks) => locks.withLock('nested', { atMostFor: '1h' }, () => expect.fail('it ran'));
+      const { value } = await a.withLock('nested', { atMostFor: '1h' }, () => Promise.all([inner(a), inner(b)]));
+      expect(value).to.deep.equal([{ acquired: false }, { acquired: false }]);
+    });
+
+    it('passes a throw on, and frees the lock', async () => {
+      const error = new Error('boom');
+      expect(await rejection(a.withLock('throw', { atMostFor: '1h' }, () => Promise.reject(error)))).to.equal(error);
+      expect(await tryLock(b, 'throw')).to.equal(true);
+    });
+
+    it('holds for atLeastFor after quick work, and after a throw', async () => {
+      const terms = { atMostFor: '1h', atLeastFor: '10m' };
+      await a.withLock('quick', terms, () => {});
+      await rejection(a.withLock('thrown', terms, () => expect.fail()));
+      for (const name of ['quick', 'thrown']) {
+        expect(await tryLock(a, name)).to.equal(false);
+        expect(lengthOf(await listed(b, name))).to.be.within(HOUR / 6 - 1, HOUR / 5);
+      }
+    });
+
+    it('counts atLeastFor from the acquisition', async () => {
+      await a.withLock('slow', { atMostFor: '1h', atLeastFor: 300 }, () => {
+        const began = performance.now();
+        return until(() => performance.now() - began > 300);
+      });
+      expect(await tryLock(b, 'slow')).to.equal(true);
+    });
+
+    for (const [where, other] of Object.entries({ 'another connection': () => b, 'the same one': () => a })) {
+      it(`leaves an expired lock with its next holder, on ${where}`, async () => {
+        const name = `expires on ${where}`;
+        const first = await hold(a, name, { atMostFor: 700 });
+        const { signal } = first.lock;
+        const second = await until(() => hold(other(), name).catch(() => {}), { interval: 1 });
+        expect(signal.reason).to.include({ code: 'LOCK_LOST' });
+        expect(second.lock.token).to.be.above(first.lock.token);
+        expect(await first.lock.extend()).to.equal(false);
+        expect(await first.end()).to.include({ acquired: true, lost: true });
+        expect(await tryLock(a, name)).to.equal(false);
+        expect(await second.end()).to.include({ lost: false });
+      });
+    }
+
+    it('outlasts atMostFor after extend, even by more than a timer can count', async () => {
+      const { lock, end } = await hold(a, 'extended', { atMostFor: '1s' });
+      expect(await lock.extend('60 days')).to.equal(true);
+      await once((await hold(a, 'yardstick', { atMostFor: '1.1s' })).lock.signal, 'abort');
+      expect(lock.signal.aborted).to.equal(false);
+      expect(await tryLock(b, 'extended')).to.equal(false);
+      expect(await end()).to.include({ lost: false });
+      expect(await lock.extend()).to.equal(false);
+      expect(await tryLock(b, 'extended')).to.equal(true);
+    });
+
+    it('renews with keepAlive, and notices an operator’s release', async () => {
+      const { lock, end } = await hold(a, 'kept', { atMostFor: '1.5s', keepAlive: true });
+      const { signal } = lock;
+      await until(async () => lengthOf(await listed(b, 'kept')) > 3200);
+      expect(signal.aborted).to.equal(false);
+      expect(await b.locks.release('kept')).to.equal(true);
+      await until(() => signal.aborted);
+      expect(signal.reason.message).to.match(/"kept" was taken away/);
+      expect(await end()).to.include({ lost: true });
+    });
+
+    it('learns of an operator’s release when it ends, and does not hold for atLeastFor then', async () => {
+      const { end } = await hold(a, 'forced', { atMostFor: '1h', atLeastFor: '1h' });
+      await b.locks.release('forced');
+      expect(await end()).to.include({ lost: true });
+      expect(await tryLock(b, 'forced')).to.equal(true);
+    });
+
+    it('never has two holders, and hands out tokens in order', async () => {
+      const tokens: number[] = [];
+      let inside = 0;
+      async function work({ token }) {
+        expect(++inside).to.equal(1);
+        tokens.push(token);
+        await new Promise(setImmediate);
+        inside--;
+      }
+      const contend = async (locks) => {
+        while (tokens.length < 40) await locks.withLock('contended', { atMostFor: '1h' }, work);
+      };
+      await Promise.all([a, a, a, b, b, b].map(contend));
+      expect(tokens).to.deep.equal([...new Set(tokens)].sort((one, other) => one - other));
+    });
+
+    it('lists what is held, in pages', async () => {
+      const names = ['a', 'b', 'é', '\uffee', '🔒'].map((ending) => `page ${ending}`);
+      const { lock } = await hold(a, names[0]);
+      for (const name of names.slice(1)) await hold(b, name);
+      const all: any[] = [];
+      let cursor = null;
+      do {
+        const { items, next } = await b.locks.list({ limit: 2, cursor });
+        expect(items.length).to.be.within(1, 2);
+        all.push(...items.filter(({ name }) => name.startsWith('page ')));
+        cursor = next;
+      } while (cursor);
+      expect(all.map(({ name }) => name)).to.deep.equal(names);
+      expect(all[0].token).to.equal(lock.token);
+      expect(all[0].owner).to.match(/^ä@1:[\da-f-]{36}$/);
+      expect(lengthOf(all[0])).to.be.closeTo(HOUR, 1000);
+    });
+
+    it('keeps any two names apart, or refuses one at the call', async () => {
+      const name = fc.string({ unit: fc.constantFrom(..."aAáß s'\\%_*{}@:\0🔒", '\ud800'), maxLength: 3 });
+      const isRefused = (text) => !text || text !== text.trim() || /[\0\ud800]/u.test(text);
+      const property = fc.asyncProperty(name, name, async (one, other) => {
+        const nested = a.withLock(one, { atMostFor: '1h' }, () => tryLock(b, other));
+        if (isRefused(one) || isRefused(other)) expect((await rejection(nested)).code).to.equal('INVALID_ARGUMENT');
+        else expect((await nested).value).to.equal(one !== other);
+      });
+      const examples = ['Report', 'réport', 'report ', 'report'].map((other): [string, string] => ['report', other]);
+      await fc.assert(property, { seed: 5, numRuns: 80, examples });
+    });
+  });
+}
+
+describe('withLock’s arguments', () => {
+  const untouched = () => expect.fail('the store was asked');
+  const store: any = Object.fromEntries(
+    ['acquire', 'extend', 'release', 'forceRelease', 'list'].map((name) => [name, untouched]),
+  );
+  const { withLock, locks }: any = createLocks({ store });
+  const work = () => {};
+
+  const REFUSED: [RegExp, () => unknown][] = [
+    [/name: must be at most 128 characters/, () => withLock('x'.repeat(129), { atMostFor: 1 }, work)],
+    [/expected options, such as/, () => withLock('x', work)],
+    [/atMostFor: expected milliseconds/, () => withLock('x', {}, work)],
+    [/atMostFor: expected a duration above 0/, () => withLock('x', { atMostFor: 0 }, work)],
+    [/unknown option "lockAtLeastFor"/, () => withLock('x', { atMostFor: 1, lockAtLeastFor: 1 }, work)],
+    [/atLeastFor must not be longer/, () => withLock('x', { atMostFor: '1m', atLeastFor: '2m' }, work)],
+    [/third argument: expected a function/, () => withLock('x', { atMostFor: 1 })],
+    [/limit/, () => locks.list({ limit: 1001 })],
+    [/cursor/, () => locks.list({ cursor: 'x' })],
+    [/locks.release: name/, () => locks.release(false)],
+    [/prefix: must not be empty/, () => locks.prune('')],
+    [/store: expected a lock store/, async () => createLocks({ store: {} as any })],
+  ];
+  for (const [message, call] of REFUSED) {
+    it(`refuses with ${message}`, async () => {
+      const error = await rejection(call());
+      expect(error.code).to.equal('INVALID_ARGUMENT');
+      expect(error.message).to.match(message);
+    });
+  }
+});
