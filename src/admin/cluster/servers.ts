@@ -2,12 +2,12 @@ import { LRUCache } from 'lru-cache';
 import type { Declaration, DeclaredTask } from '../../model/declaration.ts';
 import { SECOND } from '../../model/duration.ts';
 import { validate } from '../../model/validate.ts';
+import { judge } from '../../model/verdict.ts';
 import { readDeclarations, readServerRows, type ServerRow } from '../../store/admin/servers.ts';
 import type { Database } from '../../store/database/session.ts';
 import { readStored } from '../stored-json.ts';
 import { serverQuery, type ServerQuery, type ServerSummary } from './api.ts';
 
-const DEAD_AFTER = 5 * SECOND;
 export const SILENT_AFTER = 10 * SECOND;
 
 interface Declared {
@@ -21,10 +21,11 @@ export interface Server extends ServerSummary {
   takesJobs: boolean;
 }
 
-/** When every server has died, none is left to mark the others lost. So this judges as the reaper would. */
+/** When every server has died, none is left to mark the others lost. So this judges as a reaper would. */
 function stateOf({ state, endedAt, holdsLock, frozenAfter }: ServerRow, age: number): ServerSummary['state'] {
   if (endedAt) return state;
-  if (age > (holdsLock ? frozenAfter : DEAD_AFTER)) return 'lost';
+  const sighting = { silentFor: age, frozenAfter, lockHeld: !!holdsLock, sameDatabase: true, watchedThroughout: true };
+  if (judge(sighting, { seesOwnLock: true, connectedFor: Infinity }) !== 'alive') return 'lost';
   return age > SILENT_AFTER ? 'silent' : state;
 }
 

@@ -2,6 +2,7 @@ import { TickrowError } from '../../model/errors.ts';
 import { name as taskName } from '../../model/name.ts';
 import { STATUSES, type JobStatus } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
+import { groupBy } from '../../runtime/batches.ts';
 import type { Census, CountedGroup } from '../../store/admin/census.ts';
 import { pauseTask, readTaskRows, resumeTask } from '../../store/admin/tasks.ts';
 import type { Session } from '../../store/database/session.ts';
@@ -26,19 +27,19 @@ export async function listTasks(db: Session, census: Census, live: Server[]): Pr
     ...census.groups.map(({ task }) => task),
     ...live.flatMap(({ tasks }) => tasks),
   ]);
-  const groups = new Map([...names].map((name) => [name, [] as CountedGroup[]]));
-  for (const group of census.groups) groups.get(group.task)!.push(group);
+  const byTask = groupBy(census.groups, ({ task }) => task);
 
   return [...names].sort().map((name) => {
     const row = rows.get(name);
-    const counts = countsOf(groups.get(name)!);
+    const groups = byTask.get(name) ?? [];
+    const counts = countsOf(groups);
     const { servers, lack } = runnersOf(name, row, live);
     return {
       name,
       paused: Boolean(row?.paused),
       options: optionsOf(row),
       counts,
-      due: sumOf(groups.get(name)!.filter(({ due }) => due)),
+      due: sumOf(groups.filter(({ due }) => due)),
       oldestDueAt: census.oldestDue.get(name) ?? null,
       servers: servers.map((server) => server.name),
       stranded: counts.pending.value > 0 ? lack : null,

@@ -4,6 +4,7 @@ import { TickrowError } from '../../model/errors.ts';
 import { jobId } from '../../model/name.ts';
 import { FINISHED, STATUSES, UNFINISHED, type JobStatus } from '../../model/status.ts';
 import { aFunction, validate } from '../../model/validate.ts';
+import { batches } from '../../runtime/batches.ts';
 import type { JobConditions } from '../../store/admin/job-rows.ts';
 import { newestFirst } from '../../store/admin/job-walks.ts';
 import type { Context } from '../../store/context.ts';
@@ -39,10 +40,6 @@ const bulkOptions = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-function* batchesOf(ids: string[]) {
-  for (let first = 0; first < ids.length; first += BATCH) yield ids.slice(first, first + BATCH);
-}
-
 /** Gives an empty batch for a step that found nothing, so that a long search can be aborted. */
 async function* select(db: Session, filter: JobConditions, passes: number, result: BulkResult) {
   // Jobs that arrive meanwhile are left alone, or a busy producer would keep it going for ever.
@@ -51,7 +48,12 @@ async function* select(db: Session, filter: JobConditions, passes: number, resul
   for (let pass = 1; pass <= passes; pass++) {
     const before = result.changed;
     for await (const { found } of search(db, legsOf(db, bounded, DOWNSTREAM), bounded, { size: BATCH })) {
-      yield* found.length === 0 ? [[]] : batchesOf(found.map(({ after }) => String(after.id)));
+      yield* found.length === 0
+        ? [[]]
+        : batches(
+            found.map(({ after }) => String(after.id)),
+            BATCH,
+          );
     }
     if (result.changed === before) return;
   }
@@ -63,7 +65,7 @@ export function createChange(context: Context, verb: keyof typeof ACTIONS, chang
   const what = `jobs.${verb}`;
 
   function batchesFor(jobs: object, result: BulkResult) {
-    if (Array.isArray(jobs)) return batchesOf([...new Set(validate(jobIds, jobs, what))]);
+    if (Array.isArray(jobs)) return batches([...new Set(validate(jobIds, jobs, what))], BATCH);
     const { status = usual, ...filter } = validate(jobSelection, jobs, what);
     const other = status.find((one) => !allowed.includes(one));
     if (other) throw new TickrowError('INVALID_ARGUMENT', `${what}: status: cannot ${verb} a job that is ${other}`);

@@ -1,4 +1,7 @@
 import { jobId } from '../../model/name.ts';
+import { CRASHES_BEFORE_ALONE } from '../../model/outcome.ts';
+import { allowance, type Starts } from '../../model/rate-limit.ts';
+import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import { STATUSES } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
 import { readJob, type WholeJobRow } from '../../store/admin/job-record.ts';
@@ -11,8 +14,6 @@ import { readStored } from '../stored-json.ts';
 import { counted, listed, utc } from '../wording.ts';
 import type { Explanation, ExplanationCode, JobId } from './api.ts';
 import { noSuchJob } from './summary.ts';
-
-const CRASHES_BEFORE_ALONE = 2;
 
 const say = (code: ExplanationCode, message: string, more?: Partial<Explanation>): Explanation => ({
   code,
@@ -111,7 +112,7 @@ async function explainLimit(tx: Session, job: WholeJobRow, task?: TaskRow): Prom
   const { concurrency, concurrencyPerKey = 1, rateLimit } = optionsOf(task) ?? {};
   if (job.concurrencyKey !== null) {
     const { count, ids } = await readRunning(tx, job.task, job.concurrencyKey);
-    const ofSchedule = job.schedule !== null && job.concurrencyKey === `schedule:${job.schedule}`;
+    const ofSchedule = job.schedule !== null && job.concurrencyKey === PERIOD_KEY_PREFIX + job.schedule;
     if (count >= (ofSchedule ? 1 : concurrencyPerKey)) {
       const message = ofSchedule
         ? `Another period of ${job.schedule} is still running, as job ${listed(ids)}.`
@@ -126,9 +127,9 @@ async function explainLimit(tx: Session, job: WholeJobRow, task?: TaskRow): Prom
   }
   if (rateLimit) {
     const now = job.now.getTime();
-    const starts = (readStored<[number, number][]>(task?.starts) ?? []).filter(([at]) => at > now - rateLimit.per);
-    if (starts.reduce((total, [, count]) => total + count, 0) >= rateLimit.max) {
-      const until = new Date(starts[0]![0] + rateLimit.per);
+    const { room, wait } = allowance(readStored<Starts>(task?.starts) ?? [], rateLimit, now);
+    if (room === 0) {
+      const until = new Date(now + wait);
       const message = `The task ${job.task} has used up its rateLimit of ${counted(rateLimit.max, 'start')} until ${utc(until)}.`;
       return say('RATE_LIMIT', message, { until });
     }

@@ -21,7 +21,8 @@ const LONGEST_STEP = 2000;
 export type Order = readonly (readonly JobStatus[])[];
 
 const USUAL_ORDER: Order = [['running'], ['pending'], ['waiting'], FINISHED];
-const ERRORS_FIRST: Order = [['failed'], ['running'], ['pending'], ['cancelled', 'skipped'], ['waiting'], ['done']];
+// A success clears the job's error, so done jobs, which are most of the table, need no searching.
+const ERRORS_FIRST: Order = [['failed'], ['running'], ['pending'], ['cancelled', 'skipped'], ['waiting']];
 
 /** A part of a search that goes by one walk. */
 export interface Leg {
@@ -62,7 +63,7 @@ export function legsOf(db: Session, filter: JobConditions, order?: Order): Leg[]
   if (schedule !== undefined) return [{ name: 'schedule', open: () => latestPeriodFirst(db, schedule) }];
   if (Object.values(filter).every((value) => value === undefined)) return [{ name: 'id', open: () => newestFirst(db) }];
   return (order ?? (error === undefined ? USUAL_ORDER : ERRORS_FIRST))
-    .map((group) => group.filter((one) => status.includes(one)))
+    .map((group) => group.filter((one) => status.includes(one) && (error === undefined || one !== 'done')))
     .filter((group) => group.length > 0)
     .map((group) => ({
       name: group.join(),

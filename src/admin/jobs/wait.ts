@@ -5,7 +5,9 @@ import { decodeJson, encodeResult } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
 import { isFinished } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
-import { createLoop, LONGEST_TIMER } from '../../runtime/loop.ts';
+import { batches } from '../../runtime/batches.ts';
+import { createLoop } from '../../runtime/loop.ts';
+import { after, LONGEST_TIMER } from '../../runtime/wait.ts';
 import { readEnds, type EndRow } from '../../store/admin/job-rows.ts';
 import type { Context } from '../../store/context.ts';
 import type { JobId, WaitOptions } from './api.ts';
@@ -60,18 +62,14 @@ export class Waits {
     let settle!: (outcome: Outcome) => void;
     const settled = new Promise<Outcome>((resolve) => (settle = resolve));
     const onAbort = () => settle(rejection(signal!.reason));
-    // This timer is also what keeps the process alive while it waits.
-    let timer: NodeJS.Timeout | undefined;
-    const expire = (left: number) => {
-      if (left > 0) timer = setTimeout(expire, Math.min(left, LONGEST_TIMER), left - LONGEST_TIMER);
-      else settle(rejection(new TickrowError('TIMEOUT', `Job ${id} has not finished after ${timeout} ms. It goes on`)));
-    };
-    expire(timeout);
+    const cancelTimeout = after(timeout, () =>
+      settle(rejection(new TickrowError('TIMEOUT', `Job ${id} has not finished after ${timeout} ms. It goes on`))),
+    );
     signal?.addEventListener('abort', onAbort);
     this.#join(id, settle);
 
     const outcome = await settled;
-    clearTimeout(timer);
+    cancelTimeout();
     signal?.removeEventListener('abort', onAbort);
     this.#leave(id, settle);
     return outcome();
@@ -108,7 +106,9 @@ export class Waits {
   #listen() {
     const { events } = this.#context;
     const check = ({ id }: { id: string }) => this.#waiters.has(id) && this.check();
+    const keepProcessAlive = setInterval(() => {}, LONGEST_TIMER);
     this.#stopListening = [
+      () => clearInterval(keepProcessAlive),
       // Through JSON, so that a result is the same wherever its job ran.
       events.on('done', ({ id, result }) => this.#settle(id, () => decodeJson(encodeResult(result), 'result'))),
       events.on('failed', check),
@@ -121,9 +121,8 @@ export class Waits {
     if (ids.length === 0) return Infinity;
     const began = performance.now();
     const missing = new Set(ids);
-    for (let first = 0; first < ids.length; first += IDS_PER_READ) {
+    for (const part of batches(ids, IDS_PER_READ)) {
       // A transaction, so that no proxy asks a replica that has yet to hear of a job.
-      const part = ids.slice(first, first + IDS_PER_READ);
       for (const row of await this.#context.store.client.transaction((tx) => readEnds(tx, part))) {
         missing.delete(String(row.id));
         if (isFinished(row.status)) this.#settle(String(row.id), outcomeOf(row));

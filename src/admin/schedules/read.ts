@@ -6,6 +6,7 @@ import { name as scheduleName } from '../../model/name.ts';
 import type { ScheduleRule } from '../../model/schedule.ts';
 import { isFinished } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
+import { groupBy } from '../../runtime/batches.ts';
 import {
   readLastSuccesses,
   readPeriods,
@@ -96,10 +97,16 @@ export function createSchedulesRead(db: Database, servers: Servers): SchedulesRe
       const declared = schedulesDeclaredBy(await servers.live());
       const rows = await readSchedules(db, declared, { ...filter, after, limit: limit + 1 });
       const { items, next } = pageOf(rows, limit);
-      const periods = new Map(items.map(({ name }) => [name, [] as PeriodRow[]]));
       const each = Math.min(recent, Math.floor(MOST_PERIODS_IN_A_PAGE / items.length));
-      for (const row of await readPeriods(db, [...periods.keys()], each)) periods.get(row.schedule)?.push(row);
-      return { items: items.map((row) => summaryOf(row, periods.get(row.name)!, 3)), next };
+      const periods = groupBy(
+        await readPeriods(
+          db,
+          items.map(({ name }) => name),
+          each,
+        ),
+        ({ schedule }) => schedule,
+      );
+      return { items: items.map((row) => summaryOf(row, periods.get(row.name) ?? [], 3)), next };
     },
 
     async periods(given, page = {}) {

@@ -36,10 +36,10 @@ export function createHealth(context: Context): () => Promise<Health> {
     const database = await Promise.race([probe(), silence]);
     clearTimeout(timer);
 
-    const { started, heartbeatAge = null } = context.health();
-    const isSilent = started && heartbeatAge !== null && heartbeatAge > SILENT_AFTER;
+    const { started, heartbeatAge } = context.health();
+    const isSilent = heartbeatAge !== null && heartbeatAge > SILENT_AFTER;
     const silent = isSilent ? `This server’s last heartbeat was ${Math.round(heartbeatAge / SECOND)} s ago` : null;
     const problem = database.ok ? silent : database.message;
-    return { ok: problem === null, problem, database, started, heartbeatAge: started ? heartbeatAge : null };
+    return { ok: problem === null, problem, database, started, heartbeatAge };
   };
 }

@@ -1,6 +1,7 @@
 // Every read here goes by the index (status, task, lane, lane_at), and costs by the number of tasks, not of jobs.
 import { PARKED_LANE } from '../../model/lane.ts';
 import type { JobStatus } from '../../model/status.ts';
+import { batches } from '../../runtime/batches.ts';
 import type { Session } from '../database/session.ts';
 import { join, sql, type Sql } from '../database/sql.ts';
 
@@ -22,12 +23,8 @@ const SELECTS_PER_STATEMENT = 250;
 export const byQueueIndex = (db: Session) => sql`${db.tables.jobs} FORCE INDEX (queue)`;
 
 /** Joins many selects into a few statements. */
-export function unionsOf(selects: readonly Sql[]): Sql[] {
-  return Array.from({ length: Math.ceil(selects.length / SELECTS_PER_STATEMENT) }, (_, index) => {
-    const part = selects.slice(index * SELECTS_PER_STATEMENT, (index + 1) * SELECTS_PER_STATEMENT);
-    return sql`(${join(part, ') UNION ALL (')})`;
-  });
-}
+export const unionsOf = (selects: readonly Sql[]): Sql[] =>
+  batches(selects, SELECTS_PER_STATEMENT).map((part) => sql`(${join(part, ') UNION ALL (')})`);
 
 /** The rows of all these selects, in no promised order. It takes one connection at a time, as enqueueing needs one. */
 export async function unionRows<Row>(db: Session, selects: readonly Sql[]): Promise<Row[]> {
