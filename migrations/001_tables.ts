@@ -35,6 +35,7 @@ const jobs = `
   unopposed BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Its key was free when it was made',
   has_children BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Other jobs depend on it',
   has_records BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Other tables hold rows for it',
+  history_rows SMALLINT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. Its rows in the history table',
   lane INT GENERATED ALWAYS AS (CASE
     WHEN status <> 'pending' THEN 0
     WHEN held AND concurrency_key IS NOT NULL THEN 10000 + CRC32(concurrency_key) % 2000000000
@@ -87,6 +88,7 @@ const schedules = `
   next_at DATETIME(3) NULL COMMENT 'UTC. The first period not yet accounted for; NULL once it has ended',
   last_period DATETIME(3) NULL COMMENT 'UTC. The latest period accounted for',
   last_success_at DATETIME(3) NULL COMMENT 'UTC. When one of its jobs last succeeded',
+  last_failure_at DATETIME(3) NULL COMMENT 'UTC. When one of its jobs last failed for good',
   open_jobs MEDIUMTEXT NULL COMMENT 'Internal. The ids of its jobs that may be unfinished',
   created_at ${NOW} COMMENT 'UTC',
   changed_at ${NOW} COMMENT 'UTC. When its definition last changed',

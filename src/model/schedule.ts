@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { calendarOptions, createCalendar, type CalendarOptions, type CalendarRule } from './calendar/calendar.ts';
-import { TickrowError } from './errors.ts';
 import { choice } from './validate.ts';
 
 export interface ScheduleOptions extends CalendarOptions {
@@ -13,6 +12,9 @@ export interface ScheduleOptions extends CalendarOptions {
   /** While an earlier job is unfinished: `'skip'` the period (the default), let one `'wait'`, or `'allow'` both. */
   overlap?: 'skip' | 'wait' | 'allow';
 }
+
+/** With the schedule's name, the `concurrency_key` of jobs that must not overlap. Such a key admits one at a time. */
+export const PERIOD_KEY_PREFIX = 'schedule:';
 
 export const scheduleOptions = {
   ...calendarOptions,
@@ -41,13 +43,6 @@ export function defineSchedule(name: string, task: string, payload: string | nul
   const cron = given.cron?.trim().replace(/\s+/g, ' ');
   const rule = { cron, every, timezone, dialect, except, startAt, endAt, missed, overlap };
   createCalendar(rule);
-  if (
-    except &&
-    createCalendar({ ...rule, endAt: undefined }).next(0) === null &&
-    createCalendar({ ...rule, endAt: undefined }).next(Date.now()) === null
-  ) {
-    throw new TickrowError('INVALID_ARGUMENT', `schedule ${name}: except leaves no period`);
-  }
   const digest = createHash('sha256')
     .update(JSON.stringify([task, rule, payload]))
     .digest('hex');

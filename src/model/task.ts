@@ -112,7 +112,7 @@ export function checkPayload(
     throw new TickrowError('INVALID_PAYLOAD', `The payload does not fit task ${name}: ${problems.join('; ')}`);
   };
   const result = settings.schema['~standard'].validate(payload);
-  return 'then' in result ? result.then(accept) : accept(result);
+  return 'then' in result ? Promise.resolve(result).then(accept) : accept(result);
 }
 
 // Valibot and ArkType quote the value that they refused, and payloads stay out of errors.

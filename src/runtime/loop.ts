@@ -1,3 +1,5 @@
+import { LONGEST_TIMER } from './wait.ts';
+
 export interface Loop {
   /** Runs a pass within `ms`, or right after the one under way. */
   wake(ms?: number): void;
@@ -12,9 +14,6 @@ interface LoopOptions {
   /** The wait after a pass that threw. */
   retryAfter?: number;
 }
-
-/** A longer timer would overflow, and fire at once. */
-export const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** Repeats a pass, never two at once, from the first `wake`. Its timer does not keep the process alive. */
 export function createLoop({ pass, onError, retryAfter = 1000 }: LoopOptions): Loop {

@@ -1,0 +1,105 @@
+import type { DeclaredTask } from '../model/declaration.ts';
+import { CANCELLED, type Outcome } from '../model/outcome.ts';
+import { batches } from '../runtime/batches.ts';
+import { isSuspect } from '../store/claims/pick.ts';
+import { lockStale, runningOn, writeCrashes, type Stale } from '../store/claims/reap.ts';
+import type { Context } from '../store/context.ts';
+import type { RowId } from '../store/database/ids.ts';
+import type { Transaction } from '../store/database/session.ts';
+import { declarationsOf, endServer, readServers, type ServerRow } from '../store/servers.ts';
+import { readTaskSettings } from '../store/tasks.ts';
+import type { Tally } from '../worker/tally.ts';
+
+export type Judge = (server: ServerRow, all: ServerRow[]) => 'alive' | 'dead' | 'frozen';
+
+function crashOutcome(job: Stale, once: boolean, what: string): Outcome {
+  if (job.cancelRequested) return CANCELLED;
+  const final = once
+    ? `, and onCrash is 'fail'`
+    : isSuspect(job)
+      ? `, for the third time and with no other job running there`
+      : '';
+  const error = { name: 'ServerCrash', code: 'CLAIM_LOST', message: `Its server ${what} while it ran${final}` };
+  return { kind: 'crashed', status: final ? 'failed' : 'pending', error };
+}
+
+/** The options that the server itself had. If its row is gone, those of whoever declared the task last. */
+async function readTasks(tx: Transaction, serverId: RowId, names: string[]): Promise<Map<string, DeclaredTask>> {
+  const [[own], stored] = await Promise.all([
+    declarationsOf(tx, [serverId]),
+    readTaskSettings(tx, [...new Set(names)]),
+  ]);
+  const latest = [...stored].map(([name, { onCrash }]): [string, DeclaredTask] => [
+    name,
+    onCrash === 'fail' ? { once: true } : {},
+  ]);
+  return new Map([...latest, ...(own?.declared.tasks ?? [])]);
+}
+
+/** Frees the running jobs of a server that seems to be gone, and marks it as lost once none is left. */
+export async function reap(context: Context, tally: Tally, serverId: RowId, judge: Judge): Promise<void> {
+  const db = context.store.engine;
+  const [running, servers, [own]] = await db.transaction((tx) =>
+    Promise.all([runningOn(tx, serverId), readServers(tx, serverId), declarationsOf(tx, [serverId])]),
+  );
+  const server = servers.find((row) => row.id === serverId);
+  if (server && !server.ended && judge(server, servers) === 'alive') return;
+
+  let left = running.length;
+  for (const batch of batches(running, 1000)) {
+    const reaped = await db.transaction(async (tx) => {
+      // The verdict comes after the locks, so that it cannot be older than the claims that it ends.
+      const [jobs, now, tasks] = await Promise.all([
+        lockStale(
+          tx,
+          serverId,
+          batch.map((job) => job.id),
+        ),
+        readServers(tx, serverId),
+        readTasks(
+          tx,
+          serverId,
+          batch.map((job) => job.task),
+        ),
+      ]);
+      const current = now.find((row) => row.id === serverId);
+      const verdict = current && !current.ended ? judge(current, now) : 'dead';
+      if (verdict === 'alive') return [];
+      const crashed = jobs
+        .filter((job) => verdict === 'dead' || current!.silentFor >= (tasks.get(job.task)?.timeout ?? 0))
+        .map((job) => ({
+          ...job,
+          outcome: crashOutcome(
+            job,
+            tasks.get(job.task)?.once === true,
+            verdict === 'dead' ? 'died' : 'froze or was cut off',
+          ),
+        }));
+      writeCrashes(tx, server?.name ?? null, crashed);
+      return crashed;
+    });
+    left -= reaped.length;
+    announce(context, tally, server?.name ?? null, reaped);
+  }
+  if (server && left === 0 && (await endServer(db, serverId, own?.declared, server.heartbeatAt))) {
+    context.log.warn({ server: server.name, jobs: running.length }, 'A server died or froze, and its jobs were freed');
+  }
+}
+
+function announce(
+  { events, signals, log }: Context,
+  tally: Tally,
+  server: string | null,
+  jobs: (Stale & { outcome: Outcome })[],
+) {
+  for (const { id, task, attempt, schedule, period, outcome } of jobs) {
+    const event = { id: String(id), task, attempt, schedule, period, server, status: outcome.status as 'pending' };
+    tally.count('reaped', null);
+    if (outcome.status === 'failed') {
+      tally.count('failed', schedule);
+      log.error({ ...event, err: outcome.error }, 'A job failed');
+    }
+    events.emit('reaped', event);
+  }
+  if (jobs.length) signals.changed();
+}

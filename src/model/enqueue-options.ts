@@ -1,0 +1,39 @@
+import { z } from 'zod';
+import { duration, type Duration } from './duration.ts';
+import { instant, type Instant } from './instant.ts';
+import { HIGHEST_PRIORITY } from './lane.ts';
+import { jobId, key } from './name.ts';
+
+const MOST_PARENTS = 100_000;
+
+export interface JobOptions {
+  /** Runs this long from now, by the database's clock. */
+  delay?: Duration;
+  /** Runs at this time. */
+  runAt?: Instant;
+  /** From -1000 to 1000. Higher runs first, within the task. */
+  priority?: number;
+  /** While an unfinished job of the task has this key, enqueueing changes nothing and gives that job's id. */
+  uniqueKey?: string | number;
+  /** At most `concurrencyPerKey` jobs of the task with this key run at once, oldest first. */
+  concurrencyKey?: string | number;
+  /** Runs when all these jobs are done. It is cancelled if one of them is cancelled or removed. */
+  dependsOn?: string | readonly string[];
+}
+
+export const jobOptions = z
+  .strictObject({
+    delay: duration.optional(),
+    runAt: instant.optional(),
+    priority: z.int().min(-HIGHEST_PRIORITY).max(HIGHEST_PRIORITY).optional(),
+    uniqueKey: key.optional(),
+    concurrencyKey: key.optional(),
+    dependsOn: z
+      .preprocess(
+        (ids) => (Array.isArray(ids) ? (ids as unknown[]) : [ids]),
+        z.array(z.unknown()).max(MOST_PARENTS).pipe(z.array(jobId)),
+      )
+      .transform((ids) => (ids.length ? [...new Set(ids)] : undefined))
+      .optional(),
+  })
+  .refine(({ delay, runAt }) => delay === undefined || runAt === undefined, 'give delay or runAt, not both');

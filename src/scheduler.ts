@@ -1,0 +1,81 @@
+import { hostname } from 'node:os';
+import { createAdmin, type Admin } from './admin/admin.ts';
+import { createProducer, type Producer } from './jobs/enqueue.ts';
+import { schedulerLocks, type SchedulerLocks } from './locks/scheduler-locks.ts';
+import { TickrowError } from './model/errors.ts';
+import { validate } from './model/validate.ts';
+import { Events, type EventName, type Listener } from './runtime/events.ts';
+import { createLog, createLogger, type Logger } from './runtime/logger.ts';
+import { createSchedulesWrite, type SchedulesWriteApi } from './schedules/api.ts';
+import { Lifecycle, type StopOptions, type Stopped } from './server/lifecycle.ts';
+import { schedulerOptions, type SchedulerOptions } from './server/options.ts';
+import type { Context } from './store/context.ts';
+import { openStore } from './store/store.ts';
+import { createDeclarations, type Declarations } from './worker/declarations.ts';
+import { Registry } from './worker/registry.ts';
+
+export interface Scheduler extends Declarations, Producer, Omit<Admin, 'schedules'>, SchedulerLocks {
+  schedules: Admin['schedules'] & SchedulesWriteApi;
+  /** Makes this process a server. One that only enqueues, locks or administers never calls this. */
+  start(): Promise<void>;
+  /** Stops claiming, waits for handlers, then aborts them. It also closes what a never-started scheduler opened. */
+  stop(options?: StopOptions): Promise<Stopped>;
+  /** Makes or upgrades the tables, and names the migrations that it applied. */
+  migrate(): Promise<string[]>;
+  /** Listens to what happens in this process, and gives a function that stops it. A listener that throws harms nothing. */
+  on<Name extends EventName>(event: Name, listener: Listener<Name>): () => void;
+  off<Name extends EventName>(event: Name, listener: Listener<Name>): void;
+  /** The logger that it was given, or its own. */
+  readonly logger: Logger;
+}
+
+/** What `tickrow/testing` needs beyond the public interface. */
+export const internalsOf = new WeakMap<Scheduler, { context: Context; registry: Registry; lifecycle: Lifecycle }>();
+
+/** Checks the options, and connects to nothing until it is used. */
+export function createScheduler(options: SchedulerOptions): Scheduler {
+  const { database, tablePrefix, migrate, concurrency, server, ...rest } = validate(
+    schedulerOptions,
+    options,
+    'createScheduler',
+  );
+  const store = openStore({ database, tablePrefix, migrate });
+  const logger = createLogger(rest.logger);
+  const log = createLog(logger);
+  const events = new Events(log);
+  const idle = { started: false, heartbeatAge: null, claiming: false, serverId: null, running: 0, concurrency };
+  const context: Context = {
+    ...{ store, log, events },
+    signals: {
+      added: (task, lane, backdated) => lifecycle.server?.signals.added(task, lane, backdated),
+      changed: () => lifecycle.server?.signals.changed(),
+      cancelled: () => lifecycle.server?.signals.cancelled(),
+      scheduled: () => lifecycle.server?.signals.scheduled(),
+    },
+    health: () => lifecycle.server?.health() ?? idle,
+  };
+  const registry = new Registry();
+  const lifecycle: Lifecycle = new Lifecycle(context, registry, { ...server, concurrency, host: hostname() });
+  const known = (name: string) => registry.handlings.get(name)?.task;
+  const { endWaits, ...admin } = createAdmin(context);
+
+  const scheduler: Scheduler = {
+    ...createDeclarations(registry, rest.keep, () => lifecycle.server?.declared()),
+    ...createProducer(context, known),
+    ...schedulerLocks({ store, option: rest.locks, log, serverName: server.name }),
+    ...admin,
+    schedules: { ...admin.schedules, ...createSchedulesWrite(context, known) },
+    start: () => lifecycle.start(),
+    async stop(stopOptions) {
+      const stopped = await lifecycle.stop(stopOptions);
+      endWaits(new TickrowError('STOPPED', 'The scheduler has stopped'));
+      return stopped;
+    },
+    migrate: () => store.migrate(),
+    on: (event, listener) => events.on(event, listener),
+    off: (event, listener) => events.off(event, listener),
+    logger,
+  };
+  internalsOf.set(scheduler, { context, registry, lifecycle });
+  return scheduler;
+}

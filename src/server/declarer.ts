@@ -1,0 +1,81 @@
+import type { Declaration } from '../model/declaration.ts';
+import { SECOND } from '../model/duration.ts';
+import { matchesPin } from '../model/run-on.ts';
+import { declareSchedules } from '../schedules/declare.ts';
+import type { Context } from '../store/context.ts';
+import type { RowId } from '../store/database/ids.ts';
+import { redeclare } from '../store/servers.ts';
+import { declareTasks } from '../store/tasks.ts';
+import type { Handling, Registry } from '../worker/registry.ts';
+import { TaskQueue } from '../worker/task-queue.ts';
+import { hostNames } from './vitals.ts';
+
+const RECHECK_INTERVAL = 30 * SECOND;
+
+/** Tells the database what this server's code declares. A task is claimed only once the reaper can know its options. */
+export class Declarer {
+  /** The schedules that this server may fire. */
+  schedules: string[] = [];
+  #stored = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly registry: Registry,
+    private readonly tags: string[],
+  ) {}
+
+  declaration(handlings = [...this.registry.handlings.values()]): Declaration {
+    return {
+      tasks: handlings.map((handling) => {
+        const { name, settings } = handling.task;
+        return [
+          name,
+          {
+            once: settings.onCrash === 'fail' || undefined,
+            timeout: settings.timeout,
+            pinned: this.pinnedHere(handling),
+          },
+        ];
+      }),
+      schedules: handlings.flatMap(({ schedule }) => (schedule ? [[schedule.name, schedule.digest]] : [])),
+    };
+  }
+
+  /** Nothing for a task without `runOn`. */
+  pinnedHere({ task }: Handling): boolean | undefined {
+    const { runOn } = task.settings;
+    return (
+      runOn && matchesPin(runOn, { hosts: runOn.hosts.length ? (this.#hosts ??= hostNames()) : [], tags: this.tags })
+    );
+  }
+  #hosts?: string[];
+
+  /** Makes the next pass store the tasks again. */
+  forget(): void {
+    this.#stored = 0;
+  }
+
+  /** Gives the milliseconds until it should run again. */
+  async pass(serverId: RowId, queues: Map<string, TaskQueue>): Promise<number> {
+    const db = this.context.store.engine;
+    const handlings = [...this.registry.handlings.values()];
+    if (handlings.length > this.#stored) {
+      await declareTasks(
+        db,
+        handlings.slice(this.#stored).map(({ task }) => task),
+      );
+      await redeclare(db, serverId, this.declaration(handlings));
+      this.#stored = handlings.length;
+      for (const handling of handlings.filter(({ task }) => !queues.has(task.name))) {
+        queues.set(
+          handling.task.name,
+          Object.assign(new TaskQueue(handling), { eligible: this.pinnedHere(handling) !== false }),
+        );
+      }
+      this.context.signals.changed();
+    }
+    const definitions = handlings.flatMap(({ schedule }) => schedule ?? []);
+    this.schedules = definitions.map(({ name }) => name);
+    return (await declareSchedules(this.context, serverId, definitions)) ? RECHECK_INTERVAL : SECOND;
+  }
+}

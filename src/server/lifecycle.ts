@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { duration, SECOND, type Duration } from '../model/duration.ts';
+import { validate } from '../model/validate.ts';
+import type { Context } from '../store/context.ts';
+import type { Profile } from '../store/servers.ts';
+import type { Registry } from '../worker/registry.ts';
+import { createServer, type Server, type Straggler } from './server.ts';
+
+export interface StopOptions {
+  /** How long running handlers get before their signals abort. The default is 25 s. */
+  grace?: Duration;
+}
+
+export interface Stopped {
+  stragglers: Straggler[];
+}
+
+const stopOptions = z.strictObject({ grace: duration.default(25 * SECOND) });
+
+/** Starts and stops a scheduler's server. Either may be called twice, during the other, or again afterwards. */
+export class Lifecycle {
+  server?: Server;
+  #starting?: Promise<void>;
+  #stopping?: Promise<Stopped>;
+
+  constructor(
+    private readonly context: Context,
+    private readonly registry: Registry,
+    private readonly profile: Profile,
+  ) {}
+
+  async start(): Promise<void> {
+    if (this.#stopping) await this.#stopping;
+    return (this.#starting ??= this.#start());
+  }
+
+  async stop(options: StopOptions = {}): Promise<Stopped> {
+    const { grace } = validate(stopOptions, options, 'stop');
+    return (this.#stopping ??= this.#stop(grace).finally(() => (this.#stopping = undefined)));
+  }
+
+  async #start(): Promise<void> {
+    const server = (this.server = createServer(this.context, this.registry, this.profile));
+    try {
+      await server.start();
+    } catch (error) {
+      // Whoever stopped it meanwhile wants no server, and so has no use for the error.
+      if (this.#stopping || this.server !== server) return;
+      await server.stop(0, Promise.resolve());
+      this.#forget();
+      throw error;
+    }
+  }
+
+  async #stop(grace: number): Promise<Stopped> {
+    // The server's own waits let the process exit, which it must not do before the caller's next line has run.
+    const hold = setInterval(() => {}, SECOND);
+    const stragglers = (await this.server?.stop(grace, this.#starting!)) ?? [];
+    clearInterval(hold);
+    this.#forget();
+    return { stragglers };
+  }
+
+  #forget(): void {
+    this.server = this.#starting = undefined;
+    this.context.store.renew();
+  }
+}

@@ -1,0 +1,64 @@
+import { hostname } from 'node:os';
+import { z } from 'zod';
+import { DEFAULT_PREFIX } from '../../migrations/migration.ts';
+import { locksOption, type LocksOption } from '../locks/scheduler-locks.ts';
+import { duration, MINUTE, SECOND, type Duration } from '../model/duration.ts';
+import { LOG_LEVELS } from '../model/job.ts';
+import { keep, type Keep } from '../model/keep.ts';
+import { LONGEST_NAME, name } from '../model/name.ts';
+import { looseNames } from '../model/run-on.ts';
+import type { Logger } from '../runtime/logger.ts';
+import type { DatabaseOption } from '../store/database/settings.ts';
+
+export interface ServerOptions {
+  /** What operators see it as. The default is `host:pid`. */
+  name?: string;
+  /** For `runOn`. */
+  tags?: string | readonly string[];
+  /** How long it may be silent with its connection open before others take its jobs. The default is 5 minutes. */
+  frozenAfter?: Duration;
+}
+
+export interface SchedulerOptions {
+  /** A URL, mysql2 options, a mysql2 pool or a knex instance. Tickrow opens connections of its own either way. */
+  database: DatabaseOption;
+  /** How many handlers this server runs at once. The default is 25. */
+  concurrency?: number;
+  /** The default is `'tickrow_'`. */
+  tablePrefix?: string;
+  /** Whether the tables are made and upgraded on first use. The default is true. */
+  migrate?: boolean;
+  /** A pino logger, anything with its four level methods, or `false` for none. The default is pino on stdout. */
+  logger?: Logger | false;
+  server?: ServerOptions;
+  /** For the tasks that this server handles. */
+  keep?: Keep;
+  locks?: LocksOption;
+}
+
+const isLogger = (value: unknown) =>
+  LOG_LEVELS.every((level) => typeof (value as Logger | null)?.[level] === 'function');
+
+export const tablePrefix = z
+  .string()
+  .regex(/^[a-z\d_]{1,40}$/, 'expected 1 to 40 lower-case letters, digits and underscores')
+  .default(DEFAULT_PREFIX);
+
+export const schedulerOptions = z.strictObject({
+  database: z.custom<DatabaseOption>().optional(),
+  concurrency: z.int().min(1).max(100_000).default(25),
+  tablePrefix,
+  migrate: z.boolean().default(true),
+  logger: z
+    .custom<Logger | false>((value) => value === false || isLogger(value), 'expected a pino logger, or false')
+    .optional(),
+  server: z
+    .strictObject({
+      name: name.default(() => `${hostname().slice(0, LONGEST_NAME - 12)}:${process.pid}`),
+      tags: looseNames().default([]),
+      frozenAfter: duration.refine((ms) => ms >= SECOND, 'expected at least a second').default(5 * MINUTE),
+    })
+    .prefault({}),
+  keep: keep.optional(),
+  locks: locksOption,
+});

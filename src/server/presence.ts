@@ -1,0 +1,112 @@
+import type { Declaration } from '../model/declaration.ts';
+import { SECOND } from '../model/duration.ts';
+import { TickrowError } from '../model/errors.ts';
+import { after, settlesWithin } from '../runtime/wait.ts';
+import type { Connection } from '../store/database/connection.ts';
+import { isReadOnly } from '../store/database/failure.ts';
+import type { RowId } from '../store/database/ids.ts';
+import { beat, register, takeLifeLock, type LifeLock, type Profile, type Vitals } from '../store/servers.ts';
+import type { Store } from '../store/store.ts';
+
+// Closing this connection frees the lock and gets the server reaped, so neither side ever times it out.
+const FOR_LIFE = { answer: Infinity, silence: 2_000_000, idle: 2_000_000 };
+const ANSWER_WITHIN = 8 * SECOND;
+const CLAIMS_STOP_AFTER = 4 * SECOND;
+
+interface Line {
+  connection: Connection;
+  lock: LifeLock;
+  /** By `performance.now()`. */
+  since: number;
+}
+
+interface Wiring {
+  store: Store;
+  profile: Profile;
+  declared(): Declaration;
+  vitals(): Vitals;
+  /** Others are about to take this server for frozen. */
+  onCutOff(): void;
+}
+
+/** This server's two signs of life: a heartbeat, and a lock on a connection that does nothing else. */
+export class Presence {
+  id?: RowId;
+  /** The connection that carried the last heartbeat, unless it has failed since. */
+  line?: Line;
+  readonly interval: number;
+  readonly #open = new Set<Connection>();
+  #holder?: Connection;
+  #beatAt = -Infinity;
+  #cancelAlarm?: () => void;
+  #closed = false;
+
+  constructor(private readonly wiring: Wiring) {
+    this.interval = Math.min(SECOND, wiring.profile.frozenAfter / 4);
+  }
+
+  get age(): number {
+    return performance.now() - this.#beatAt;
+  }
+
+  get fresh(): boolean {
+    return this.age < Math.min(CLAIMS_STOP_AFTER, this.wiring.profile.frozenAfter * 0.75);
+  }
+
+  async beat(): Promise<void> {
+    const beating = this.#beat();
+    // In two waits, since a blocked event loop runs out the first however promptly the answer came.
+    if ((await settlesWithin(ANSWER_WITHIN, beating)) || (await settlesWithin(2 * SECOND, beating))) return beating;
+    // The silent connection keeps its lock until another has one.
+    this.line = undefined;
+    throw new TickrowError('DATABASE_UNAVAILABLE', 'The database has not answered a heartbeat in 10 s');
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#cancelAlarm?.();
+    for (const connection of this.#open) connection.close();
+  }
+
+  async #beat(): Promise<void> {
+    const { store, profile } = this.wiring;
+    const { tables } = store.engine;
+    const line = this.line?.connection.usable ? this.line : await this.#connect();
+    const sentAt = performance.now();
+    try {
+      if (this.id === undefined || !(await beat(line.connection, tables, this.id, line.lock, this.wiring.vitals()))) {
+        this.id = await register(line.connection, tables, line.lock, profile, this.wiring.declared(), this.id);
+      }
+    } catch (error) {
+      if (isReadOnly(error)) store.renew();
+      if (!line.connection.usable && this.line === line) this.line = undefined;
+      throw error;
+    }
+    if (this.#closed || sentAt < this.#beatAt) return;
+    this.line = line;
+    this.#holder = line.connection;
+    this.#dropOthers();
+    this.#beatAt = sentAt;
+    this.#cancelAlarm?.();
+    this.#cancelAlarm = after(profile.frozenAfter - Math.min(profile.frozenAfter / 10, 5 * SECOND) - this.age, () =>
+      this.wiring.onCutOff(),
+    );
+  }
+
+  async #connect(): Promise<Line> {
+    this.line = undefined;
+    this.#dropOthers();
+    const connection = await this.wiring.store.connect(FOR_LIFE);
+    this.#open.add(connection);
+    if (this.#closed) connection.close();
+    return { connection, lock: await takeLifeLock(connection), since: performance.now() };
+  }
+
+  #dropOthers(): void {
+    for (const connection of this.#open) {
+      if (connection === this.#holder) continue;
+      this.#open.delete(connection);
+      connection.close();
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import { FIRST_HELD_LANE, heldLaneOf, PERIOD_LANE } from '../../model/lane.ts';
+import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
+import type { Contender } from '../../model/turns.ts';
+import type { Transaction } from '../database/session.ts';
+import { NOW, sql, type Sql } from '../database/sql.ts';
+import { visibleTo, type Ask, type Gate } from './pick.ts';
+import { AT, startable } from './position.ts';
+
+const SWEEP_ROWS = 200;
+
+export interface Candidate extends Contender {
+  held: number;
+  crashes: number;
+}
+
+/** Reads, without locks, who is in line for a task and who is running. The caller holds the task's gate. */
+export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
+  const { jobs } = tx.tables;
+  const pending = sql`${jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = ${ask.task}`;
+  const limitOf = (key: string | null) => (key?.startsWith(PERIOD_KEY_PREFIX) ? 1 : gate.concurrencyPerKey);
+  const firstOf = async (where: Sql, count: number): Promise<Candidate[]> => {
+    const rows = await tx.rows<Omit<Candidate, 'limit'>>(sql`
+      SELECT id, IF(schedule IS NULL, -priority, ${PERIOD_LANE}) AS lane, ${AT} AS at, concurrency_key AS \`key\`, held, crashes
+      FROM ${pending} AND ${where} ${visibleTo(ask)} ORDER BY ${jobs}.lane, lane_at, id LIMIT ${count}`);
+    return rows.map((row) => ({ ...row, limit: limitOf(row.key) }));
+  };
+
+  // In this order. An unopposed period can be claimed past the gate, and one of the two reads must see it.
+  const [due, counts, swept, [clock]] = await Promise.all([
+    firstOf(startable(), gate.window),
+    tx.rows<{ key: string | null }>(sql`
+      SELECT concurrency_key AS \`key\` FROM ${jobs} FORCE INDEX (queue) WHERE status = 'running' AND task = ${ask.task}`),
+    tx.rows<{ lane: number; key: string }>(sql`
+      SELECT lane, concurrency_key AS \`key\` FROM ${pending} AND lane >= ${gate.sweepFrom ?? FIRST_HELD_LANE}
+      ORDER BY lane LIMIT ${gate.sweepFrom === undefined ? 1 : SWEEP_ROWS}`),
+    tx.rows<{ now: Date }>(sql`SELECT ${NOW} AS now`),
+  ]);
+  const running = new Map<string | null, number>();
+  for (const { key } of counts) running.set(key, (running.get(key) ?? 0) + 1);
+
+  const anyHeld = swept.length > 0 || (gate.sweepFrom ?? 0) > FIRST_HELD_LANE;
+  const keys = anyHeld
+    ? new Set([...gate.freed, ...swept.map((job) => job.key), ...due.flatMap((job) => job.key ?? [])])
+    : [];
+  const heads = await Promise.all(
+    [...keys].flatMap((key) => {
+      const room = Math.min(limitOf(key) - (running.get(key) ?? 0), gate.window);
+      return room > 0 ? firstOf(sql`${jobs}.lane = ${heldLaneOf(key)} AND concurrency_key = ${key}`, room) : [];
+    }),
+  );
+  const sweptTo = swept.length === SWEEP_ROWS ? swept.at(-1)!.lane + 1 : FIRST_HELD_LANE;
+  return {
+    candidates: [...due, ...heads.flat()],
+    running,
+    now: clock!.now.getTime(),
+    more: due.length === gate.window,
+    anyHeld,
+    sweptTo: gate.sweepFrom === undefined ? undefined : sweptTo,
+  };
+}

@@ -1,0 +1,72 @@
+import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
+import { idIn, type RowId } from '../database/ids.ts';
+import type { Database } from '../database/session.ts';
+import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
+import { hasNews } from '../jobs/dependencies.ts';
+import type { Position } from './position.ts';
+
+export const PROMOTION_BATCH = 1000;
+
+export interface TaskSighting {
+  name: string;
+  /** Its first job that can start, unless it is paused. */
+  head?: Position;
+  /** Milliseconds until its first parked job is due. */
+  dueIn?: number;
+  /** Whether it has jobs that wait for a key. Only told when asked for. */
+  held?: boolean;
+}
+
+interface Row {
+  name: string;
+  paused: number;
+  head: string | null;
+  dueIn: number | null;
+  lastLane: number | null;
+  news: number;
+  micros: number;
+}
+
+/** Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint. */
+export async function probe(db: Database, tasks: string[], withHeld: boolean) {
+  // MySQL sorts every row of a correlated subquery unless the order names the index from its first column.
+  const first = (column: Sql, where: Sql, order = 'status, task, lane, lane_at, id') => sql`(
+    SELECT ${column} FROM ${db.tables.jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = t.name ${where}
+    ORDER BY ${raw(order)} LIMIT 1)`;
+  const rows = await db.rows<Row>(sql`
+    SELECT name, paused, ${first(raw(`CONCAT(lane, ',', lane_at, ',', id)`), EMPTY)} AS head,
+      TIMESTAMPDIFF(MICROSECOND, ${NOW}, ${first(raw('lane_at'), sql`AND lane = ${PARKED_LANE}`)}) DIV 1000 AS dueIn,
+      ${withHeld ? first(raw('lane'), EMPTY, 'status DESC, task DESC, lane DESC') : null} AS lastLane,
+      ${hasNews(db.tables)} AS news, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
+    FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})`);
+
+  const sightings = rows.map(({ name, paused, head, dueIn, lastLane }): TaskSighting => {
+    if (paused || head === null) return { name, held: false };
+    const [lane, at, id] = head.split(',') as [string, string, string];
+    return {
+      name,
+      head: Number(lane) < PARKED_LANE ? { lane: Number(lane), at, id } : undefined,
+      dueIn: dueIn ?? undefined,
+      held: lastLane === null ? undefined : lastLane >= FIRST_HELD_LANE,
+    };
+  });
+  return { sightings, news: rows[0]?.news === 1, cost: Math.max(0, rows.at(-1)?.micros ?? 0) / 1000 };
+}
+
+/** Moves parked jobs whose time has come up to their own lanes. Gives how many, for each task. */
+export function promote(db: Database, tasks: string[]): Promise<number[]> {
+  return db.transaction(async (tx) => {
+    const { jobs } = tx.tables;
+    const due = await Promise.all(
+      tasks.map((task) =>
+        tx.rows<{ id: RowId }>(sql`
+          SELECT id FROM ${jobs} FORCE INDEX (queue)
+          WHERE status = 'pending' AND task = ${task} AND lane = ${PARKED_LANE} AND lane_at <= ${NOW}
+          ORDER BY lane_at LIMIT ${PROMOTION_BATCH} FOR UPDATE SKIP LOCKED`),
+      ),
+    );
+    const ids = due.flat().map((row) => row.id);
+    if (ids.length) tx.later(sql`UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW} WHERE ${idIn(ids)}`);
+    return due.map((rows) => rows.length);
+  });
+}

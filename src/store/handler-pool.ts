@@ -1,0 +1,72 @@
+import type { Knex } from 'knex';
+import type { Connection } from 'mysql2';
+import { DAY } from '../model/duration.ts';
+import type { Logger } from '../runtime/logger.ts';
+import { isReadOnly, translate } from './database/failure.ts';
+import type { Settings } from './database/settings.ts';
+
+const CONNECTIONS = 5;
+
+/** The knex pool behind `job.transaction`. It is loaded and opened on first use. */
+export class HandlerPool {
+  #knex?: Promise<Knex>;
+
+  /** A transaction that is silent for `patience()` ms is rolled back, so that a frozen server frees its rows. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly log: Logger,
+    private readonly patience: () => number,
+  ) {}
+
+  async transaction<T>(work: (trx: Knex.Transaction) => Promise<T>): Promise<T> {
+    const knex = await (this.#knex ??= this.#open());
+    let connection: Connection | undefined;
+    return knex.transaction(
+      async (trx) => {
+        connection = (await (trx.client as Knex.Client).acquireConnection()) as Connection;
+        return work(trx).catch((error: unknown) => {
+          // After a failover it would go on reaching the old primary.
+          if (isReadOnly(translate(error))) Object.assign(connection!, { __knex__disposed: 'read-only' });
+          throw error;
+        });
+      },
+      { doNotRejectOnRollback: false },
+    );
+  }
+
+  async close(): Promise<void> {
+    const knex = this.#knex;
+    this.#knex = undefined;
+    await (await knex)?.destroy();
+  }
+
+  async #open(): Promise<Knex> {
+    const { createKnex } = await import('./knex.ts');
+    const report = (message: unknown) => this.log.debug({ detail: String(message) }, 'knex reported a problem');
+    return createKnex({
+      ...this.settings.knexHooks,
+      client: 'mysql2',
+      connection: async () =>
+        ({
+          ...(await this.settings.hostStyle()),
+          charset: 'utf8mb4',
+          expirationChecker: () => true,
+        }) as Knex.MySql2ConnectionConfig,
+      compileSqlOnError: false,
+      acquireConnectionTimeout: DAY,
+      log: { warn: report, error: report, debug: report, deprecate: report },
+      pool: {
+        min: 0,
+        max: CONNECTIONS,
+        idleTimeoutMillis: 10_000,
+        // With autocommit, what a handler writes after it has swallowed a deadlock would commit at once.
+        afterCreate: (connection: Connection, done: (error: Error | null, connection: Connection) => void) => {
+          const seconds = Math.min(Math.ceil(this.patience() / 1000), 2_000_000);
+          connection.query(`SET SESSION autocommit = 0, completion_type = 0, wait_timeout = ${seconds}`, (error) =>
+            done(error, connection),
+          );
+        },
+      },
+    });
+  }
+}

@@ -1,0 +1,79 @@
+import { TickrowError } from '../../model/errors.ts';
+import { idOf } from '../database/ids.ts';
+import type { Database, TransactionOptions } from '../database/session.ts';
+import { sql } from '../database/sql.ts';
+import { insertEdges, lockParents, PARENT_GONE, statusUnder } from './dependencies.ts';
+import { insertBatch, insertBatches, insertJobs, type NewJob } from './insert.ts';
+import { assignKeys, keyOf, lockKeys, readKeys, type Keyed } from './unique-keys.ts';
+import { idsFrom, writerOf, type Inserter, type Writer } from './writer.ts';
+
+/** `created` is false if an unfinished job already had the `uniqueKey`. `id` is then that job's. */
+export interface Enqueued {
+  id: string;
+  created: boolean;
+}
+
+const isKeyed = (job: NewJob): job is NewJob & Keyed => job.uniqueKey !== undefined;
+
+/** Whether adding the job takes no lock, and so can wait on nobody. */
+export const isPlain = (job: NewJob) => job.uniqueKey === undefined && job.dependsOn === undefined;
+
+const created = (id: string): Enqueued => ({ id, created: true });
+
+/** Adds all of the jobs or none, on Tickrow's own connections. */
+export async function addJobs(db: Database, jobs: NewJob[], options?: TransactionOptions): Promise<Enqueued[]> {
+  if (!jobs.every(isPlain) || insertBatches(jobs, (job) => job).length > 1) {
+    return db.transaction((tx) => addJobsWith(writerOf(tx), jobs), options);
+  }
+  const insert: Inserter['insert'] = async (statement, count) => {
+    const { first, step } = await db.insert(statement);
+    return idsFrom(first, step, count);
+  };
+  return (await insertBatch({ tables: db.tables, insert }, jobs)).map(created);
+}
+
+/** Lock order: keys, the jobs that hold them, parents. */
+export async function addJobsWith(writer: Writer, jobs: NewJob[]): Promise<Enqueued[]> {
+  if (jobs.every(isPlain)) return (await insertJobs(writer, jobs)).map(created);
+  const keys = await lockKeys(writer, jobs.filter(isKeyed));
+  const holders = new Map([...keys].filter(([, row]) => row.taken).map(([key, row]) => [key, row.jobId]));
+  const seen = new Set(holders.keys());
+  const fresh = jobs.filter((job) => !isKeyed(job) || (!seen.has(keyOf(job)) && seen.add(keyOf(job))));
+
+  const ids = await insertWithEdges(writer, fresh);
+  const idOfJob = new Map(fresh.map((job, index) => [job, ids[index]!]));
+
+  const won = fresh.filter(isKeyed).map((job) => ({ ...keys.get(keyOf(job))!, newId: idOfJob.get(job)! }));
+  await assignKeys(writer, won);
+  // Locks do not keep apart two calls in one transaction. The later one finds that here, and takes its job back.
+  const winners = writer.shared ? await readKeys(writer, won) : undefined;
+  for (const key of won) {
+    const holder = winners?.get(keyOf(key)) ?? key.newId;
+    holders.set(keyOf(key), holder);
+    if (holder !== key.newId) await writer.write(sql`DELETE FROM ${writer.tables.jobs} WHERE id = ${idOf(key.newId)}`);
+  }
+  return jobs.map((job) => {
+    const id = isKeyed(job) ? holders.get(keyOf(job))! : idOfJob.get(job)!;
+    return { id, created: id === idOfJob.get(job) };
+  });
+}
+
+async function insertWithEdges(writer: Writer, jobs: NewJob[]): Promise<string[]> {
+  const parentIds = jobs.flatMap((job) => job.dependsOn ?? []);
+  const parents = await lockParents(writer, parentIds);
+  const missing = parentIds.find((id) => !parents.has(id));
+  if (missing)
+    throw new TickrowError('NOT_FOUND', `dependsOn: there is no job ${missing}. It may have been pruned or removed`);
+
+  const rows = jobs.map((job) => {
+    const status = job.dependsOn && statusUnder(job.dependsOn, parents);
+    return status ? { ...job, status, error: status === 'cancelled' ? PARENT_GONE : undefined } : job;
+  });
+  const ids = await insertJobs(writer, rows);
+  await insertEdges(
+    writer,
+    jobs.map(({ dependsOn = [] }, index) => ({ id: ids[index]!, dependsOn })),
+    parents,
+  );
+  return ids;
+}

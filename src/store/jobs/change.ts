@@ -1,0 +1,82 @@
+import { isFinished, type JobStatus } from '../../model/status.ts';
+import { idIn, type RowId } from '../database/ids.ts';
+import type { Transaction } from '../database/session.ts';
+import { sql } from '../database/sql.ts';
+import { deleteJobs } from './delete.ts';
+import { markCancelled, tellChildren } from './dependencies.ts';
+
+export interface Refusal {
+  id: string;
+  code: 'NOT_FOUND' | 'CONFLICT';
+  message: string;
+}
+
+/** What became of each job that an operator asked to change. */
+export interface Changed {
+  changed: string[];
+  refused: Refusal[];
+}
+
+export interface LockedJob {
+  id: RowId;
+  task: string;
+  status: JobStatus;
+  unique_key: string | null;
+  schedule: string | null;
+  attempt: number;
+  server_id: RowId;
+  claimed_at: Date;
+  changed_at: Date;
+  has_children: number;
+  has_records: number;
+  history_rows: number;
+}
+
+/** Locks the jobs, waiting for them, and sorts out those that are missing or that `objection` has a reason against. */
+export async function lockJobs(tx: Transaction, ids: string[], objection: (job: LockedJob) => string | undefined) {
+  const rows = await tx.rows<LockedJob>(sql`
+    SELECT id, task, status, unique_key, schedule, attempt, server_id, claimed_at, changed_at, has_children, has_records, history_rows
+    FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(ids)} FOR UPDATE`);
+  const found = new Map(rows.map((row) => [String(row.id), row]));
+  const accepted: LockedJob[] = [];
+  const refused: Refusal[] = [];
+  for (const id of ids) {
+    const row = found.get(id);
+    const reason = row && objection(row);
+    if (!row) refused.push({ id, code: 'NOT_FOUND', message: `There is no job ${id}` });
+    else if (reason) refused.push({ id, code: 'CONFLICT', message: `Job ${id} ${reason}` });
+    else accepted.push(row);
+  }
+  return { accepted, refused };
+}
+
+export const idsOf = (rows: { id: RowId }[]) => rows.map((row) => String(row.id));
+
+/** A running job is only asked to stop. It keeps its slot and its keys until its handler has ended. */
+export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
+  const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
+    isFinished(status) && status !== 'cancelled' ? `has already ended as ${status}` : undefined,
+  );
+  const running = accepted.filter((job) => job.status === 'running');
+  if (running.length) {
+    tx.later(
+      sql`UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY) SET cancel_requested = 1 WHERE ${idIn(idsOf(running))}`,
+    );
+  }
+  markCancelled(
+    tx,
+    accepted.filter(({ status }) => status === 'pending' || status === 'waiting'),
+    'It was cancelled',
+  );
+  return { changed: idsOf(accepted), refused };
+}
+
+export async function remove(tx: Transaction, ids: string[]): Promise<Changed> {
+  const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
+    status === 'running' ? 'is running: cancel it first' : undefined,
+  );
+  const parents = accepted.filter((job) => job.has_children);
+  if (parents.length) tx.later(tellChildren(tx.tables, idsOf(parents), 'abandoned'));
+  await deleteJobs(tx, accepted);
+  return { changed: idsOf(accepted), refused };
+}

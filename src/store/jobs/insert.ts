@@ -1,0 +1,79 @@
+import type { JobStatus } from '../../model/status.ts';
+import { batches } from '../../runtime/batches.ts';
+import { fromNow, literal, raw, sql, type Value } from '../database/sql.ts';
+import type { Inserter } from './writer.ts';
+
+/** A job row to be. Times are milliseconds since 1970. */
+export interface NewJob {
+  task: string;
+  /** JSON. */
+  payload: string | null;
+  status?: JobStatus;
+  error?: string;
+  priority?: number;
+  runAt?: number;
+  delay?: number;
+  uniqueKey?: string;
+  concurrencyKey?: string;
+  dependsOn?: string[];
+  held?: boolean;
+  unopposed?: boolean;
+  schedule?: string;
+  period?: number;
+  lastPeriod?: number;
+  periods?: number;
+}
+
+const ROWS_PER_INSERT = 5000;
+
+const date = (ms: number | undefined) => (ms === undefined ? undefined : new Date(ms));
+
+/** A statement names only the columns that one of its jobs has a value for. */
+const OPTIONAL_COLUMNS = Object.entries<(job: NewJob) => Value>({
+  status: (job) => job.status,
+  error: (job) => job.error,
+  priority: (job) => job.priority,
+  run_at: (job) => (job.delay ? fromNow(job.delay) : date(job.runAt)),
+  unique_key: (job) => job.uniqueKey,
+  concurrency_key: (job) => job.concurrencyKey,
+  held: (job) => job.held,
+  unopposed: (job) => job.unopposed,
+  schedule: (job) => job.schedule,
+  period: (job) => date(job.period),
+  last_period: (job) => date(job.lastPeriod),
+  periods: (job) => job.periods,
+  has_records: (job) => (job.uniqueKey ?? job.schedule ?? job.dependsOn) && true,
+});
+
+/** MySQL 8.0 and MariaDB do not agree on DEFAULT for a column whose default is an expression. */
+const FALLBACKS: Record<string, string> = { run_at: fromNow(0).text };
+
+export const insertBatches = <Item>(items: readonly Item[], jobOf: (item: Item) => NewJob) =>
+  batches(items, ROWS_PER_INSERT, (item) => jobOf(item).payload?.length ?? 0);
+
+/** Inserts the rows in one statement. They must be one of `insertBatches`. */
+export function insertBatch(inserter: Inserter, jobs: readonly NewJob[]): Promise<string[]> {
+  const columns = OPTIONAL_COLUMNS.filter(([, valueOf]) => jobs.some((job) => valueOf(job) !== undefined));
+  const mark = inserter.newMark?.();
+  if (mark) columns.push(['claim', () => mark]);
+  let rows = '';
+  let [task, taskLiteral] = ['', ''];
+  for (const job of jobs) {
+    if (job.task !== task) taskLiteral = literal((task = job.task));
+    rows += `${rows && ','}(${taskLiteral},${literal(job.payload)}`;
+    for (const [name, valueOf] of columns) {
+      const value = valueOf(job);
+      rows += `,${value === undefined ? (FALLBACKS[name] ?? 'DEFAULT') : literal(value)}`;
+    }
+    rows += ')';
+  }
+  const names = raw(['task', 'payload', ...columns.map(([name]) => name)].join());
+  return inserter.insert(sql`INSERT INTO ${inserter.tables.jobs} (${names}) VALUES ${raw(rows)}`, jobs.length, mark);
+}
+
+/** Inserts any number of rows, and gives their ids in order. It writes no keys or dependencies. */
+export async function insertJobs(inserter: Inserter, jobs: readonly NewJob[]): Promise<string[]> {
+  const ids: string[][] = [];
+  for (const batch of insertBatches(jobs, (job) => job)) ids.push(await insertBatch(inserter, batch));
+  return ids.flat();
+}

@@ -1,0 +1,121 @@
+import { groupBy } from '../../runtime/batches.ts';
+import { idIn, idOf, type RowId } from '../database/ids.ts';
+import type { Transaction } from '../database/session.ts';
+import { NOW, sql } from '../database/sql.ts';
+import { addOpenJobs } from '../schedules/rows.ts';
+import { idsOf, lockJobs, type Changed, type LockedJob } from './change.ts';
+import { edgesInto, insertEdges, lockParents, statusUnder } from './dependencies.ts';
+import { writeHistory } from './history.ts';
+import { assignKeys, keyOf, lockKeys, type Keyed, type KeyRow } from './unique-keys.ts';
+import { writerOf } from './writer.ts';
+
+const NOT_RETRIED: Partial<Record<LockedJob['status'], string>> = {
+  running: 'is running',
+  waiting: 'is waiting for other jobs',
+  skipped: 'stands for skipped periods: backfill its schedule to run them',
+};
+
+/**
+ * Makes finished jobs due again with a fresh allowance of attempts, and pending ones due now.
+ * Lock order: keys, jobs, their parents, schedules.
+ */
+export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
+  const { jobs } = tx.tables;
+  const writer = writerOf(tx);
+  const keyed = await tx.rows<Keyed>(sql`
+    SELECT task, unique_key AS uniqueKey FROM ${jobs} WHERE ${idIn(ids)} AND unique_key IS NOT NULL`);
+  const keys = await lockKeys(writer, keyed);
+  const { accepted, refused } = await lockJobs(tx, ids, (job) => NOT_RETRIED[job.status]);
+
+  const finished = accepted.filter((job) => job.status !== 'pending').sort((a, b) => Number(a.id) - Number(b.id));
+  const { parents, parentsOf } = await readParents(tx, finished);
+  const revived: (LockedJob & { dependsOn: string[] })[] = [];
+  const assigned: (KeyRow & { newId: string })[] = [];
+  // Oldest first, so that a parent is back before its child is judged.
+  for (const job of finished) {
+    const id = String(job.id);
+    const key = job.unique_key === null ? undefined : keys.get(keyOf({ task: job.task, uniqueKey: job.unique_key }));
+    const dependsOn = (parentsOf.get(id) ?? [])
+      .map((edge) => String(edge.parent))
+      .filter((parent) => parents.has(parent));
+    const status = statusUnder(dependsOn, parents);
+    if (key?.taken) {
+      refused.push({
+        id,
+        code: 'CONFLICT',
+        message: `Job ${id} has a uniqueKey that unfinished job ${key.jobId} now holds`,
+      });
+    } else if (status === 'cancelled') {
+      refused.push({
+        id,
+        code: 'CONFLICT',
+        message: `Job ${id} depends on a cancelled job: retry or remove that one first`,
+      });
+    } else {
+      if (key) assigned.push({ ...key, newId: id });
+      if (key) Object.assign(key, { taken: true, jobId: id });
+      if (parents.has(id)) parents.set(id, status);
+      revived.push({ ...job, dependsOn });
+    }
+  }
+
+  await keepSuccesses(
+    tx,
+    revived.filter((job) => job.status === 'done' && job.server_id !== 0),
+  );
+  for (const [status, group] of groupBy(revived, (job) => statusUnder(job.dependsOn, parents))) {
+    tx.later(sql`
+      UPDATE ${jobs} FORCE INDEX (PRIMARY)
+      SET status = ${status}, changed_at = ${NOW}, run_at = COALESCE(period, ${NOW}), failures = 0, crashes = 0,
+        result = NULL, error = NULL, progress = NULL, cancel_requested = 0, held = 0, unopposed = 0
+      WHERE ${idIn(idsOf(group))}`);
+  }
+  const pending = accepted.filter((job) => job.status === 'pending');
+  if (pending.length) {
+    tx.later(sql`
+      UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW}, run_at = LEAST(run_at, ${NOW}) WHERE ${idIn(idsOf(pending))}`);
+  }
+  await assignKeys(writer, assigned);
+  const children = revived.filter((job) => parentsOf.has(String(job.id)));
+  if (children.length) tx.later(sql`DELETE FROM ${tx.tables.dependencies} WHERE ${edgesInto(idsOf(children))}`);
+  await insertEdges(
+    writer,
+    children.map(({ id, dependsOn }) => ({ id: String(id), dependsOn })),
+    parents,
+  );
+  for (const [name, group] of groupBy(revived, (job) => job.schedule)) if (name) addOpenJobs(tx, name, idsOf(group));
+  return { changed: idsOf([...revived, ...pending]), refused };
+}
+
+/** A parent that is gone no longer counts: whoever retries the child wants it run. */
+async function readParents(tx: Transaction, children: LockedJob[]) {
+  const edges = await tx.rows<{ parent: RowId; child: RowId }>(sql`
+    SELECT parent_id AS parent, child_id AS child FROM ${tx.tables.dependencies} FORCE INDEX (child)
+    WHERE ${edgesInto(idsOf(children))}`);
+  const parents = new Map(
+    await lockParents(
+      writerOf(tx),
+      edges.map((edge) => String(edge.parent)),
+    ),
+  );
+  return { parents, parentsOf: groupBy(edges, (edge) => String(edge.child)) };
+}
+
+/** A success is told by the job's own row, which is about to be overwritten. */
+async function keepSuccesses(tx: Transaction, done: LockedJob[]): Promise<void> {
+  if (done.length === 0) return;
+  const servers = await tx.rows<{ id: RowId; name: string }>(sql`
+    SELECT id, name FROM ${tx.tables.servers} WHERE id IN (${done.map((job) => idOf(job.server_id))})`);
+  writeHistory(
+    tx,
+    done.map((job) => ({
+      id: job.id,
+      attempt: job.attempt,
+      claimedAt: job.claimed_at,
+      endedAt: job.changed_at,
+      server: servers.find((server) => server.id === job.server_id)?.name ?? null,
+      historyRows: job.history_rows,
+      outcome: { kind: 'done', status: 'done' },
+    })),
+  );
+}

@@ -1,0 +1,94 @@
+import { isFinished, type JobStatus } from '../../model/status.ts';
+import { batches, groupBy } from '../../runtime/batches.ts';
+import { byRow, idOf, ROWS_PER_CASE } from '../database/ids.ts';
+import { raw, sql, type Sql } from '../database/sql.ts';
+import type { Writer } from './writer.ts';
+
+// Lock order: a key, then its job. Whoever holds a job's row skips a locked key and never waits for it.
+
+export interface Keyed {
+  task: string;
+  uniqueKey: string;
+}
+
+/** A locked row of the keys table. */
+export interface KeyRow extends Keyed {
+  /** The last job to have it, or '0'. */
+  jobId: string;
+  /** Whether that job is unfinished. */
+  taken: boolean;
+}
+
+/** Names hold no control characters. */
+export const keyOf = ({ task, uniqueKey }: Keyed) => `${task}\n${uniqueKey}`;
+
+const inStatements = <Key extends Keyed>(keys: Iterable<Key>, count: number) =>
+  [...groupBy(keys, (key) => key.task).values()].flatMap((ofTask) => batches(ofTask, count));
+
+const matching = (keys: Keyed[]) =>
+  sql`kind = 'unique' AND scope = ${keys[0]!.task} AND name IN (${keys.map((key) => key.uniqueKey)})`;
+
+/** The job that each key names now, by a locking read, which sees past the transaction's snapshot. */
+export async function readKeys(writer: Writer, keys: Iterable<Keyed>): Promise<Map<string, string>> {
+  const ids = new Map<string, string>();
+  for (const batch of inStatements(keys, 1000)) {
+    const rows = await writer.rows<{ hex: unknown; job: unknown }>(sql`
+      SELECT HEX(name) AS hex, CAST(job_id AS CHAR) AS job FROM ${writer.tables.keys} FORCE INDEX (PRIMARY)
+      WHERE ${matching(batch)} FOR UPDATE`);
+    const { task } = batch[0]!;
+    for (const { hex, job } of rows)
+      ids.set(keyOf({ task, uniqueKey: Buffer.from(String(hex), 'hex').toString() }), String(job));
+  }
+  return ids;
+}
+
+/** The statuses of those of these jobs that exist, each locked by its primary key. */
+export async function lockStatuses(writer: Writer, ids: string[], lock: Sql): Promise<Map<string, JobStatus>> {
+  const statuses = new Map<string, JobStatus>();
+  for (const batch of batches(ids, 5000)) {
+    const rows = await writer.rows<{ job: unknown; state: unknown }>(sql`
+      SELECT CAST(id AS CHAR) AS job, CAST(status AS CHAR) AS state FROM ${writer.tables.jobs} FORCE INDEX (PRIMARY)
+      WHERE id IN (${batch.map(idOf)}) ${lock}`);
+    for (const { job, state } of rows) statuses.set(String(job), String(state) as JobStatus);
+  }
+  return statuses;
+}
+
+/** Locks these keys, in one order for everyone. Nothing frees a key when its job ends: it is judged here. */
+export async function lockKeys(writer: Writer, wanted: Keyed[]): Promise<Map<string, KeyRow>> {
+  const keys = [...new Map(wanted.map((key) => [keyOf(key), key]))]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([, key]) => key);
+  for (const batch of batches(keys, 1000)) {
+    await writer.write(sql`
+      INSERT INTO ${writer.tables.keys} (kind, scope, name, job_id)
+      VALUES ${batch.map((key) => sql`('unique', ${key.task}, ${key.uniqueKey}, 0)`)}
+      ON DUPLICATE KEY UPDATE job_id = job_id`);
+  }
+  const ids = await readKeys(writer, keys);
+  const holders = [...ids.values()].filter((id) => id !== '0');
+  const statuses = await lockStatuses(writer, holders, raw('LOCK IN SHARE MODE'));
+  return new Map(
+    keys.map(({ task, uniqueKey }) => {
+      const jobId = ids.get(keyOf({ task, uniqueKey })) ?? '0';
+      const taken = !isFinished(statuses.get(jobId) ?? 'done');
+      return [keyOf({ task, uniqueKey }), { task, uniqueKey, jobId, taken }];
+    }),
+  );
+}
+
+/** Gives each key to `newId`, unless it has changed hands since it was read. */
+export async function assignKeys(writer: Writer, keys: (KeyRow & { newId: string })[]): Promise<void> {
+  for (const batch of inStatements(keys, ROWS_PER_CASE)) {
+    const each = (field: 'jobId' | 'newId') =>
+      byRow(
+        batch,
+        'name',
+        (key) => key.uniqueKey,
+        (key) => idOf(key[field]),
+      );
+    await writer.write(sql`
+      UPDATE ${writer.tables.keys} FORCE INDEX (PRIMARY) SET job_id = IF(job_id = ${each('jobId')}, ${each('newId')}, job_id)
+      WHERE ${matching(batch)}`);
+  }
+}

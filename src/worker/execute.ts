@@ -1,0 +1,87 @@
+import { SECOND } from '../model/duration.ts';
+import { TickrowError } from '../model/errors.ts';
+import type { Job, Middleware } from '../model/job.ts';
+import { decodeJson } from '../model/json.ts';
+import type { Outcome } from '../model/outcome.ts';
+import { checkPayload } from '../model/task.ts';
+import type { Logger } from '../runtime/logger.ts';
+import { after } from '../runtime/wait.ts';
+import { HandlerJob, type Attempt, type Transact } from './attempt.ts';
+import { failure, finalFailure, success } from './conclude.ts';
+
+const ABANDON_AFTER = 30 * SECOND;
+
+export interface Executor {
+  log: Logger;
+  middleware: readonly Middleware[];
+  transact: Transact;
+}
+
+/** Runs a claimed job's handler, and gives the outcome. It never rejects. */
+export function execute(attempt: Attempt, executor: Executor): Promise<Outcome> {
+  const { timeout } = attempt.handling.task.settings;
+  if (timeout === undefined) return run(attempt, executor);
+  return new Promise((resolve) => {
+    let cancel = after(timeout, () => {
+      attempt.abort(new TickrowError('TIMEOUT', `The handler ran past its timeout of ${timeout} ms`));
+      cancel = after(ABANDON_AFTER, () => {
+        const abandoned = new TickrowError('TIMEOUT', 'It ignored its signal for 30 s, and was abandoned');
+        resolve(attempt.committed ?? failure(attempt, abandoned, executor.log));
+      });
+    });
+    void run(attempt, executor).then((outcome) => (cancel(), resolve(outcome)));
+  });
+}
+
+async function run(attempt: Attempt, { log, middleware, transact }: Executor): Promise<Outcome> {
+  const { task, handler } = attempt.handling;
+  let payload: unknown;
+  try {
+    const checked = checkPayload(task, decodeJson(attempt.row.payload));
+    payload = (checked instanceof Promise ? await checked : checked).value;
+  } catch (error) {
+    // A payload that does not fit will not fit next time either. A schema that threw may not throw again.
+    return error instanceof TickrowError && error.code === 'INVALID_PAYLOAD'
+      ? finalFailure(error)
+      : failure(attempt, error, log);
+  }
+
+  try {
+    const job = new HandlerJob(attempt, transact);
+    const value = await (middleware.length
+      ? through(middleware, job, () => handler(payload, job))
+      : handler(payload, job));
+    if (attempt.transacting) await attempt.transacting;
+    return attempt.committed ?? attempt.verdict ?? success(attempt, value, log);
+  } catch (err) {
+    await attempt.transacting?.catch(() => {});
+    if (!attempt.committed) return attempt.verdict ?? failure(attempt, err, log);
+    log.warn({ ...attempt.describe(), err }, 'A handler threw after job.transaction had committed. The job is done');
+    return attempt.committed;
+  }
+}
+
+/** The handler's own ending stands, so a hook that forgets to return or to rethrow loses no result and no failure. */
+async function through(middleware: readonly Middleware[], job: Job, handle: () => unknown): Promise<unknown> {
+  let handled: Promise<unknown> | undefined;
+  const once = () => {
+    handled ??= (async () => handle())();
+    handled.catch(() => {});
+    return handled;
+  };
+  const from = (index: number): Promise<unknown> => {
+    if (index === middleware.length) return once();
+    const rest = (async () => middleware[index]!(job, () => from(index + 1)))();
+    rest.catch(() => {});
+    return rest;
+  };
+  try {
+    await from(0);
+  } catch (error) {
+    await handled?.catch(() => {});
+    throw error;
+  }
+  return (
+    handled ?? Promise.reject(new TickrowError('INVALID_ARGUMENT', 'A middleware returned without calling next()'))
+  );
+}

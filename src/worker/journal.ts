@@ -1,0 +1,86 @@
+import { inspect } from 'node:util';
+import { type JobLog, type LogFunction, type LogLevel } from '../model/job.ts';
+import { TickrowError } from '../model/errors.ts';
+import type { LogLine, Notes } from '../model/outcome.ts';
+import { cut, recordError } from '../model/recorded-error.ts';
+
+const MOST_LINES = 1000;
+const LONGEST_TEXT = 2000;
+
+function encodeFields(fields: unknown): string | null {
+  if (fields === undefined) return null;
+  let text: string;
+  try {
+    text =
+      JSON.stringify(fields, (_key, value: unknown) => (value instanceof Error ? recordError(value) : value)) ?? 'null';
+  } catch {
+    text = JSON.stringify({ value: inspect(fields) });
+  }
+  return text.length <= 2 * LONGEST_TEXT ? text : JSON.stringify({ cut: cut(text, LONGEST_TEXT) });
+}
+
+/** An attempt's log and progress. They wait here to be stored, about once a second and with the outcome. */
+export class Journal {
+  readonly log: JobLog;
+  #lines: LogLine[] = [];
+  #logged = 0;
+  #progress?: string;
+
+  /** `startedAt` is by `performance.now()`. */
+  constructor(private readonly startedAt: number) {
+    const at =
+      (level: LogLevel): LogFunction =>
+      (first: unknown, second?: unknown) =>
+        this.#add(level, first, second);
+    this.log = Object.assign(at('info'), {
+      debug: at('debug'),
+      info: at('info'),
+      warn: at('warn'),
+      error: at('error'),
+    });
+  }
+
+  readonly progress = (percent: number, message?: string): void => {
+    if (typeof percent !== 'number')
+      throw new TickrowError('INVALID_ARGUMENT', 'job.progress: expected a number from 0 to 100');
+    // 0 of 0 is NaN, and no reason to fail a job.
+    const within = Math.min(100, Math.max(0, percent || 0));
+    this.#progress = JSON.stringify({
+      percent: within,
+      message: message === undefined ? undefined : cut(String(message), 500),
+    });
+  };
+
+  /** Hands over what has not been stored. */
+  take(): Notes | undefined {
+    if (this.#lines.length === 0 && this.#progress === undefined) return undefined;
+    const notes = { lines: this.#lines, progress: this.#progress };
+    this.#lines = [];
+    this.#progress = undefined;
+    return notes;
+  }
+
+  /** Takes back what could not be stored. */
+  restore({ lines, progress }: Notes): void {
+    this.#lines.unshift(...lines);
+    this.#progress ??= progress;
+  }
+
+  #add(level: LogLevel, first: unknown, second: unknown): void {
+    if (++this.#logged > MOST_LINES + 1) return;
+    const offset = performance.now() - this.startedAt;
+    if (this.#logged > MOST_LINES) {
+      this.#lines.push({
+        offset,
+        level: 'warn',
+        message: 'An attempt keeps 1,000 lines. The rest were dropped.',
+        fields: null,
+      });
+      return;
+    }
+    const [message, fields] =
+      typeof first === 'object' ? [second ?? (first as Error | null)?.message ?? '', first] : [first, second];
+    const text = typeof message === 'string' ? message : inspect(message);
+    this.#lines.push({ offset, level, message: cut(text, LONGEST_TEXT), fields: encodeFields(fields) });
+  }
+}
