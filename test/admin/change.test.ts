@@ -1,0 +1,115 @@
+import { expect } from 'chai';
+import { rejectionOf, useTables } from './rows.ts';
+
+describe('jobs.retry, cancel and remove', () => {
+  const tables = useTables();
+  const add = (count: number, row: object) => tables.insert('jobs', Array(count).fill({ task: 'mail', ...row }));
+  async function tally() {
+    const rows = await tables.query('SELECT task, status, COUNT(*) AS count FROM tickrow_jobs GROUP BY task, status');
+    return Object.fromEntries(rows.map(({ task, status, count }) => [`${task} ${status}`, count]));
+  }
+
+  it('changes one job, or says why not', async () => {
+    const { jobs } = tables.scheduler;
+    const id = await tables.job({ status: 'failed' });
+    expect((await rejectionOf(jobs.cancel(id))).code).to.equal('CONFLICT');
+    await jobs.retry(id);
+    expect(await tally()).to.eql({ 'mail pending': 1 });
+    await jobs.cancel(Number(id));
+    expect(await tally()).to.eql({ 'mail cancelled': 1 });
+    await jobs.remove(id);
+    for (const verb of ['retry', 'cancel', 'remove'])
+      expect((await rejectionOf(jobs[verb](id))).code).to.equal('NOT_FOUND');
+  });
+
+  it('changes a list of jobs, and names those that it could not', async () => {
+    const [failed, running] = [await tables.job({ status: 'failed' }), await tables.job({ status: 'running' })];
+    const result = await tables.scheduler.jobs.retry([failed, running, failed, '999999999']);
+    expect(result).to.include({ changed: 1, refused: 2, aborted: false });
+    expect(result.refusals.map(({ id, code }) => [id, code])).to.have.deep.members([
+      [running, 'CONFLICT'],
+      ['999999999', 'NOT_FOUND'],
+    ]);
+  });
+
+  it('takes only the statuses that are safe, unless the filter names others', async () => {
+    const { jobs } = tables.scheduler;
+    for (const status of ['pending', 'done', 'failed'])
+      for (const task of ['mail', 'ship']) await add(1, { task, status });
+    const ship = { 'ship pending': 1, 'ship done': 1, 'ship failed': 1 };
+    await jobs.retry({ task: 'mail' });
+    expect(await tally()).to.eql({ ...ship, 'mail pending': 2, 'mail done': 1 });
+    await jobs.remove({ task: 'mail' });
+    expect(await tally()).to.eql({ ...ship, 'mail pending': 2 });
+    await jobs.cancel({ task: 'mail' });
+    expect(await tally()).to.eql({ ...ship, 'mail cancelled': 2 });
+    await jobs.retry({ status: 'cancelled' });
+    await jobs.remove({ all: true });
+    expect(await tally()).to.eql({ 'ship pending': 1, 'mail pending': 2 });
+  });
+
+  it('never takes a slip for "every job"', async () => {
+    await add(1, { status: 'failed' });
+    const slips = [undefined, null, '', {}, { task: undefined }, { status: 'failed', task: undefined }, { task: '' }];
+    for (const slip of [
+      ...slips,
+      { task: null },
+      { tsk: 'a' },
+      { status: [] },
+      { error: ' ' },
+      { all: false },
+      { limit: 1 },
+    ]) {
+      for (const verb of ['retry', 'cancel', 'remove']) {
+        const error = await rejectionOf(tables.scheduler.jobs[verb](slip));
+        expect(error.code, `${verb} ${JSON.stringify(slip)}`).to.equal('INVALID_ARGUMENT');
+      }
+    }
+    expect(await tables.scheduler.jobs.remove([])).to.include({ changed: 0 });
+    expect(await tally()).to.eql({ 'mail failed': 1 });
+  });
+
+  it('works in batches, and reports after each', async () => {
+    await add(1100, { status: 'failed', error: 'Timeout' });
+    await add(600, { status: 'failed', error: 'Refused' });
+    const reports: number[] = [];
+    const result = await tables.scheduler.jobs.retry(
+      { error: 'timeout' },
+      { onProgress: ({ changed }) => reports.push(changed) },
+    );
+    expect([result.changed, reports.at(-1)]).to.eql([1100, 1100]);
+    expect(Math.max(...reports.map((changed, index) => changed - (reports[index - 1] ?? 0)))).to.be.at.most(500);
+    expect(await tally()).to.eql({ 'mail pending': 1100, 'mail failed': 600 });
+  });
+
+  it('stops after the batch under way when it is aborted', async () => {
+    await add(1100, { status: 'done' });
+    const controller = new AbortController();
+    const options = { signal: controller.signal, onProgress: () => controller.abort() };
+    expect(await tables.scheduler.jobs.remove({ all: true }, options)).to.include({ changed: 500, aborted: true });
+    expect(await tally()).to.eql({ 'mail done': 600 });
+  });
+
+  it('retries a job once, even if it fails again meanwhile', async () => {
+    await add(600, { status: 'failed' });
+    const onProgress = () =>
+      tables.query("UPDATE tickrow_jobs SET status = 'failed', changed_at = UTC_TIMESTAMP(3) WHERE status = 'pending'");
+    expect((await tables.scheduler.jobs.retry({ task: 'mail' }, { onProgress })).changed).to.equal(600);
+  });
+
+  it('cancels a job that moves up the queue meanwhile, but none that is new', async () => {
+    await add(600, {});
+    async function onProgress() {
+      await tables.query("UPDATE tickrow_jobs SET priority = 9 WHERE status = 'pending'");
+      await add(1, {});
+    }
+    expect((await tables.scheduler.jobs.cancel({ task: 'mail' }, { onProgress })).changed).to.equal(600);
+    expect(await tally()).to.eql({ 'mail cancelled': 600, 'mail pending': 2 });
+  });
+
+  it('asks a running job to stop, and counts it once', async () => {
+    const id = await tables.job({ status: 'running', server_id: await tables.server() });
+    expect(await tables.scheduler.jobs.cancel({ all: true })).to.include({ changed: 1, refused: 0 });
+    expect(await tables.scheduler.jobs.get(id)).to.include({ status: 'running', cancelRequested: true });
+  });
+});
