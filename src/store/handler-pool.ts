@@ -43,15 +43,8 @@ export class HandlerPool {
   async #open(): Promise<Knex> {
     const { createKnex } = await import('./knex.ts');
     const report = (message: unknown) => this.log.debug({ detail: String(message) }, 'knex reported a problem');
-    return createKnex({
+    const config: Knex.Config = {
       ...this.settings.knexHooks,
-      client: 'mysql2',
-      connection: async () =>
-        ({
-          ...(await this.settings.hostStyle()),
-          charset: 'utf8mb4',
-          expirationChecker: () => true,
-        }) as Knex.MySql2ConnectionConfig,
       compileSqlOnError: false,
       acquireConnectionTimeout: DAY,
       log: { warn: report, error: report, debug: report, deprecate: report },
@@ -67,6 +60,7 @@ export class HandlerPool {
           );
         },
       },
-    });
+    };
+    return createKnex(config, async () => ({ ...(await this.settings.hostStyle()), charset: 'utf8mb4' }));
   }
 }
