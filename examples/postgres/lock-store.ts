@@ -21,7 +21,9 @@ const LIST = `SELECT name, owner, token::float8, locked_at AS "lockedAt", lock_u
 const PRUNE = 'DELETE FROM locks WHERE starts_with(name, $1) AND lock_until <= now()';
 
 export function postgresLockStore(postgres: Postgres): LockStore {
-  const rows = async <Row>(text: string, ...values: unknown[]) => (await postgres.query(text, values)).rows as Row[];
+  async function rows<Row>(text: string, ...values: unknown[]) {
+    return (await postgres.query(text, values)).rows as Row[];
+  }
 
   async function setEnd(end: string, condition: string, ...values: unknown[]) {
     const where = `name = $1 AND lock_until > now() AND ${condition}`;
