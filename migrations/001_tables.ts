@@ -4,6 +4,7 @@ const NOW = 'DATETIME(3) NOT NULL DEFAULT (UTC_TIMESTAMP(3))';
 
 // Every column that a claim or a success writes has a fixed width, because a row that grows splits pages.
 // 'pending' comes last in the index, so a scan that runs out of work meets no entries left by finished jobs.
+// MySQL also computes lane_at before it has filled in the defaults, when a zero date would fail the insert.
 // src/model/lane.ts explains the lanes.
 const jobs = `
   id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY,
@@ -42,7 +43,7 @@ const jobs = `
     WHEN run_at > changed_at THEN 2000
     WHEN schedule IS NOT NULL THEN -2000
     ELSE -LEAST(GREATEST(priority, -1000), 1000) END) STORED COMMENT 'Internal. Its place in the queue',
-  lane_at DATETIME(3) GENERATED ALWAYS AS (IF(status = 'pending', run_at, changed_at)) STORED
+  lane_at DATETIME(3) GENERATED ALWAYS AS (GREATEST(IF(status = 'pending', run_at, changed_at), TIMESTAMP '1000-01-01 00:00:00')) STORED
     COMMENT 'UTC. run_at while pending, else changed_at. Sort by this to use the index',
   KEY queue (status, task, lane, lane_at)`;
 

@@ -9,6 +9,14 @@ import type { Handling } from './registry.ts';
 const QUICK = 5;
 const WIDE_WINDOW = 1000;
 
+/** An ask that is under way. */
+export interface Request {
+  queue: TaskQueue;
+  ask: Ask;
+  /** Takes the answer, or nothing if the claim failed. */
+  settle: (answer?: Answer) => void;
+}
+
 /** What this server believes about one task's pending jobs. All of it is hints: the claim decides. */
 export class TaskQueue {
   /** Whether `runOn` lets this server run the task now. */
@@ -67,8 +75,8 @@ export class TaskQueue {
     this.#wake();
   }
 
-  /** Sets `limit` slots aside. Call `settle` with the answer, or with nothing if the claim failed. */
-  ask(limit: number, suspects: Ask['suspects'], now: number, rescanAfter: number) {
+  /** Sets `limit` slots aside. */
+  ask(limit: number, suspects: Ask['suspects'], now: number, rescanAfter: number): Request {
     // A scan from the head sees a new job of higher priority at once, so it is used whenever it can be afforded.
     const from = now - this.askedAt > rescanAfter || suspects === 'take' ? undefined : this.#from;
     const ask: Ask = { task: this.handling.task.name, limit, from, suspects, gate: this.#gate(limit) };

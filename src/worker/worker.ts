@@ -10,15 +10,13 @@ import { execute, type Executor } from './execute.ts';
 import type { AttemptReport, Outbox } from './outbox.ts';
 import { Quarantine } from './quarantine.ts';
 import { shareSlots } from './shares.ts';
-import type { TaskQueue } from './task-queue.ts';
+import type { Request, TaskQueue } from './task-queue.ts';
 
 const EXCHANGES_AT_ONCE = 2;
 const LARGEST_BATCH = 1000;
 /** Below this, halving a batch so that two overlap costs more in round trips than it gains. */
 const SMALLEST_HALF = 50;
 const RETRY_AFTER = 250;
-
-type Request = ReturnType<TaskQueue['ask']>;
 
 export interface WorkerWiring {
   context: Context;
