@@ -18,10 +18,14 @@ const OPTIONAL_PEERS = [
   { home: 'redis', regex: '^(io)?redis(/|$)', message: 'Redis clients are optional peers: only src/redis may.' },
 ];
 
-function importRules(name, above) {
-  const isFile = name.endsWith('.ts');
+// A rule for each depth, since `../jobs` is a feature from src/worker but a neighbour from src/store/claims.
+const rulesByDepth = (name, above) =>
+  (name.endsWith('.ts') ? [0] : [1, 2, 3]).map((depth) => importRules(name, above, depth));
+
+function importRules(name, above, depth) {
+  const isFile = depth === 0;
   const patterns = OPTIONAL_PEERS.filter(({ home }) => home !== name).map(({ regex, message }) => ({ regex, message }));
-  const parent = isFile ? '\\./' : '(\\.\\./)+';
+  const parent = isFile ? '\\./' : `(\\.\\./){${depth}}`;
   if (above.length > 0) {
     const message = `Imports run one way, and src/${name} lies below this. See CONTRIBUTING.md.`;
     patterns.push({ regex: `^${parent}(${above.join('|')})(/|$)`, message });
@@ -33,7 +37,7 @@ function importRules(name, above) {
     });
   }
   return {
-    files: [isFile ? `src/${name}` : `src/${name}/**`],
+    files: [isFile ? `src/${name}` : `src/${name}/${'*/'.repeat(depth - 1)}*.{ts,tsx}`],
     rules: { 'no-restricted-imports': ['error', { patterns }] },
   };
 }
@@ -76,7 +80,7 @@ export default defineConfig(
       '@typescript-eslint/require-await': 'off',
     },
   },
-  LAYERS.flatMap((layer, depth) => layer.map((name) => importRules(name, LAYERS.slice(0, depth).flat()))),
+  LAYERS.flatMap((layer, depth) => layer.flatMap((name) => rulesByDepth(name, LAYERS.slice(0, depth).flat()))),
   { files: ['src/cli/**'], rules: { 'no-console': 'off', 'no-restricted-syntax': ['error', ...SHIPPED_AS_COMMONJS] } },
   {
     files: ['src/dashboard/**'],

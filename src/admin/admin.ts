@@ -31,7 +31,7 @@ export interface Admin {
 }
 
 /** `endWaits` rejects every `jobs.wait` under way, for a scheduler that has stopped. */
-export function createAdmin(context: Context): Admin & { endWaits(error: Error): void } {
+export function createAdmin(context: Context): Admin & { endWaits: (error: Error) => void } {
   const db = context.store.client;
   const servers = new Servers(db);
   const waits = new Waits(context);

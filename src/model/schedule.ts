@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { z } from 'zod';
+import type { z } from 'zod';
 import { calendarOptions, createCalendar, type CalendarOptions, type CalendarRule } from './calendar/calendar.ts';
 import { choice } from './validate.ts';
 

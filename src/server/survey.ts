@@ -20,7 +20,7 @@ interface Wiring {
   presence: Presence;
   tally: Tally;
   /** The tasks that are pinned to other servers, and may fail over to this one. */
-  standbys(): TaskQueue[];
+  standbys: () => TaskQueue[];
 }
 
 /** Gives a pass that looks at the other servers: it reaps those that are gone, and takes over their pinned tasks. */

@@ -15,8 +15,8 @@ interface Wiring {
   db: Database;
   worker: Worker;
   /** Someone deleted a task's row. */
-  onUndeclared(): void;
-  onError(error: unknown): void;
+  onUndeclared: () => void;
+  onError: (error: unknown) => void;
 }
 
 /** Finds the work that this process did not enqueue itself, since MySQL cannot tell it. */

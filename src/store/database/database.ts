@@ -16,7 +16,7 @@ interface Wiring {
   /** Awaited before each use, unless it gives nothing. */
   gate?: () => Promise<unknown> | undefined;
   /** A connection reached a read-only server, so the others may well be on the old primary too. */
-  onReadOnly(): void;
+  onReadOnly: () => void;
 }
 
 /** Runs statements on a pool, and repeats whatever the database refused for a passing reason. */
