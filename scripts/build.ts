@@ -9,6 +9,9 @@ import manifest from '../package.json' with { type: 'json' };
 /** Libraries that ship only as ES modules, which Jest cannot load, with their licence files. They are compiled in. */
 const INLINED: Record<string, string> = { 'parse-duration': 'License' };
 
+/** Libraries that are compiled into the dashboard's assets. */
+const IN_DASHBOARD = { preact: 'LICENSE', uplot: 'LICENSE' };
+
 const keepFilesApart: Plugin = {
   name: 'keep-files-apart',
   setup(esbuild) {
@@ -45,12 +48,13 @@ function declareTypes() {
 
 async function copyLicences() {
   await mkdir('dist/licenses');
-  for (const [name, file] of Object.entries(INLINED)) {
+  for (const [name, file] of Object.entries({ ...INLINED, ...IN_DASHBOARD })) {
     await copyFile(`node_modules/${name}/${file}`, `dist/licenses/${name}.txt`);
   }
 }
 
 await rm('dist', { recursive: true, force: true });
+await import('./build-dashboard.ts');
 await compile();
 declareTypes();
 await copyLicences();
