@@ -40,7 +40,7 @@ export function createAdmin(context: Context): Admin & { endWaits: (error: Error
     ({ groups }) => sumOf(groups).value,
   );
   const overview = reuse(
-    async () => readOverview(db, await census(), await servers.live()),
+    async () => readOverview(db, await takeCensus(db), await servers.live()),
     ({ counts, schedules }) => sumOf(Object.values(counts)).value + schedules.total,
   );
   function jobsChanged() {

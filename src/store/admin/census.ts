@@ -1,13 +1,15 @@
 import { PARKED_LANE } from '../../model/lane.ts';
 import { isFinished, STATUSES } from '../../model/status.ts';
+import { batches, groupBy } from '../../runtime/batches.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
 import { byQueueIndex, readGroups, readLaneHeads, unionRows, unionsOf, type JobGroup } from './queue-index.ts';
 
 /** Groups are counted, the smallest first, until about this many index entries have been read. */
 const COUNTED = 50_000;
-/** An unfinished group beyond those is still counted this far. */
-const CHECKED = 1000;
+/** The unfinished groups beyond those share this many more. */
+const CHECKED = 10_000;
+const TASKS_PER_COUNT = 500;
 
 export interface CountedGroup extends JobGroup {
   /** Pending jobs make two groups, and this is the one whose time has come. */
@@ -23,7 +25,10 @@ export interface Census {
   oldestDue: Map<string, Date>;
 }
 
-/** Counts the jobs of each task and status. Its cost has a bound, however many there are. */
+/** The end of a select of these groups' jobs. The groups differ only in their task. */
+type RangeOf = (alike: CountedGroup[]) => Sql;
+
+/** Counts the jobs of each task and status. Its cost has a bound, however many jobs there are. */
 export async function takeCensus(db: Session): Promise<Census> {
   const found = await readGroups(db, STATUSES);
   const pending = found.filter(({ status }) => status === 'pending');
@@ -39,14 +44,49 @@ export async function takeCensus(db: Session): Promise<Census> {
     ...found.map((group) => ({ ...group, due: false, value: 0, exact: false })),
     ...pending.map((group) => ({ ...group, due: true, value: 0, exact: false })),
   ];
-  await count(db, groups, ({ status, task, due }) => {
-    const jobs = sql`FROM ${byQueueIndex(db)} WHERE status = ${status} AND task = ${task}`;
+  const rangeOf: RangeOf = (alike) => {
+    const { status, due } = alike[0]!;
+    const jobs = sql`FROM ${byQueueIndex(db)} WHERE status = ${status} AND task IN (${alike.map(({ task }) => task)})`;
     if (status !== 'pending') return jobs;
     return due
       ? sql`${jobs} AND (lane < ${PARKED_LANE} OR lane = ${PARKED_LANE} AND lane_at <= ${now} OR lane > ${PARKED_LANE})`
       : sql`${jobs} AND lane = ${PARKED_LANE} AND lane_at > ${now}`;
-  });
+  };
+  const [tableRows = 0] = await expectedRows(db, [sql`SELECT id FROM ${db.tables.jobs}`]);
+  await (tableRows <= COUNTED ? countAll(db, groups, rangeOf) : measure(db, groups, rangeOf, tableRows));
   return { now, groups, oldestDue };
+}
+
+/** Counts the small groups of a large table, and estimates the others. */
+async function measure(db: Session, groups: CountedGroup[], rangeOf: RangeOf, tableRows: number): Promise<void> {
+  // InnoDB doubles its estimate of a range of many pages, and then caps it at half of the table.
+  const expected = await expectedRows(
+    db,
+    groups.map((group) => sql`SELECT id ${rangeOf([group])}`),
+  );
+  const capped = groups.filter((_, index) => expected[index]! >= tableRows / 2 - 1);
+  groups.forEach((group, index) => (group.value = Math.ceil(expected[index]! / 2)));
+
+  let left = COUNTED;
+  const small = groups
+    .toSorted((a, b) => a.value - b.value)
+    .filter((group) => {
+      left -= capped.includes(group) ? tableRows / 2 : group.value;
+      return left >= 0 || group.status === 'running';
+    });
+  await countAll(db, small, rangeOf);
+  // The index also holds what jobs leave behind as they move on, until InnoDB purges it. So an unfinished group can
+  // look large and be nearly empty, most of all during a backup.
+  await countSome(
+    db,
+    groups.filter(({ exact, status }) => !exact && !isFinished(status)),
+    rangeOf,
+  );
+
+  // The groups whose estimate was capped share what the others leave of the table.
+  const largest = capped.filter(({ exact }) => !exact);
+  const unexplained = groups.reduce((rows, { value }) => rows - value, tableRows);
+  for (const group of largest) group.value += Math.max(0, Math.round(unexplained / largest.length));
 }
 
 /** What the optimizer expects of each select. It finds that by descending the index to both ends of the range. */
@@ -61,41 +101,26 @@ async function expectedRows(db: Session, selects: Sql[]): Promise<number[]> {
   return expected;
 }
 
-/** Fills in `value` and `exact`. */
-async function count(db: Session, groups: CountedGroup[], rangeOf: (group: CountedGroup) => Sql): Promise<void> {
-  if (groups.length === 0) return;
-  const [tableRows = 0, ...expected] = await expectedRows(db, [
-    sql`SELECT id FROM ${db.tables.jobs}`,
-    ...groups.map((group) => sql`SELECT id ${rangeOf(group)}`),
-  ]);
-  // InnoDB doubles its estimate of a range of many pages, and then caps it at half of the table.
-  const sized = groups.map((group, index) => ({ group, index, capped: expected[index]! >= tableRows / 2 - 1 }));
-  for (const { group, index } of sized) group.value = Math.ceil(expected[index]! / 2);
-
-  // The index also holds what jobs leave behind as they move on, until InnoDB purges it. So an unfinished group can
-  // look large and be empty, most of all during a backup.
-  let left = COUNTED;
-  const limits = new Map<number, number>();
-  for (const { group, index } of sized.toSorted((a, b) => a.group.value - b.group.value)) {
-    left -= group.value;
-    if (left >= 0 || group.status === 'running') limits.set(index, COUNTED);
-    else if (!isFinished(group.status)) limits.set(index, CHECKED);
+async function countAll(db: Session, groups: CountedGroup[], rangeOf: RangeOf): Promise<void> {
+  const kinds = [...groupBy(groups, ({ status, due }) => `${status} ${due}`).values()];
+  for (const alike of kinds.flatMap((kind) => batches(kind, TASKS_PER_COUNT))) {
+    const rows = await db.rows<{ name: string; value: number }>(
+      sql`SELECT RTRIM(task) AS name, COUNT(*) AS value ${rangeOf(alike)} GROUP BY task`,
+    );
+    const counts = new Map(rows.map(({ name, value }) => [name, value]));
+    for (const group of alike) Object.assign(group, { value: counts.get(group.task) ?? 0, exact: true });
   }
-  const counts = await unionRows<{ place: number; value: number }>(
-    db,
-    [...limits].map(
-      ([index, limit]) => sql`
-        SELECT ${index} AS place, COUNT(*) AS value FROM (SELECT 1 ${rangeOf(groups[index]!)} LIMIT ${limit + 1}) t`,
-    ),
+}
+
+async function countSome(db: Session, groups: CountedGroup[], rangeOf: RangeOf): Promise<void> {
+  const limit = Math.ceil(CHECKED / groups.length);
+  const selects = groups.map(
+    (group, place) =>
+      sql`SELECT ${place} AS place, COUNT(*) AS value FROM (SELECT 1 ${rangeOf([group])} LIMIT ${limit + 1}) t`,
   );
-  for (const { place, value } of counts) {
+  for (const { place, value } of await unionRows<{ place: number; value: number }>(db, selects)) {
     const group = groups[place]!;
-    group.exact = value <= limits.get(place)!;
+    group.exact = value <= limit;
     group.value = group.exact ? value : Math.max(value, group.value);
   }
-
-  // The groups whose estimate was capped share what the others leave of the table.
-  const largest = sized.filter(({ group, capped }) => capped && !group.exact);
-  const unexplained = groups.reduce((rows, { value }) => rows - value, tableRows);
-  for (const { group } of largest) group.value += Math.max(0, Math.round(unexplained / largest.length));
 }
