@@ -1,0 +1,25 @@
+import { z } from 'zod';
+import { wholeNumber } from '../admin/page.ts';
+import { createCalendar } from '../model/calendar/calendar.ts';
+import { describeRule } from '../model/calendar/describe.ts';
+import { instant } from '../model/instant.ts';
+import { validate } from '../model/validate.ts';
+import { scheduleInput } from '../schedules/api.ts';
+
+/** A schedule's rule as `schedules.put` takes it, and which of its runs to give. */
+export const previewInput = z.strictObject({
+  ...scheduleInput.omit({ name: true, task: true, payload: true }).shape,
+  from: instant.optional().describe('The runs come after this. The default is now'),
+  count: wholeNumber(0, 100).default(5).describe('How many runs to give'),
+});
+
+/** What a rule means, without storing it. */
+export function previewRule(input: unknown, what: string) {
+  const { from = Date.now(), count, ...rule } = validate(previewInput, input, what);
+  const calendar = createCalendar(rule);
+  const nextRuns: Date[] = [];
+  for (let at: number | null = from; nextRuns.length < count && (at = calendar.next(at)) !== null;) {
+    nextRuns.push(new Date(at));
+  }
+  return { description: describeRule(rule), timezone: rule.timezone, nextRuns };
+}

@@ -1,0 +1,104 @@
+import { z } from 'zod';
+import { serverQuery, statsOptions, type PageOptions, type ServerQuery } from '../../admin/index.ts';
+import { pageOptions } from '../../admin/page.ts';
+import type { Scheduler } from '../../scheduler.ts';
+import { releaseLock } from '../look-up.ts';
+import { METRICS_TYPE } from '../metrics/metrics.ts';
+import { Refusal } from '../problem.ts';
+import { route, type Route } from '../route.ts';
+
+export const clusterRoutes = (scheduler: Scheduler): Route[] => [
+  route({
+    operation: 'tasks.list',
+    method: 'get',
+    path: '/tasks',
+    summary: 'List every task',
+    answers: { 200: '{ items }: the tasks, with their counts and the servers that may run them' },
+    run: async () => ({ items: await scheduler.tasks.list() }),
+  }),
+  route({
+    operation: 'tasks.pause',
+    method: 'post',
+    path: '/tasks/:name/pause',
+    summary: 'Start none of a task’s jobs until it is resumed',
+    answers: { 204: 'Done' },
+    run: ({ target }) => scheduler.tasks.pause(target),
+  }),
+  route({
+    operation: 'tasks.resume',
+    method: 'post',
+    path: '/tasks/:name/resume',
+    summary: 'End a task’s pause',
+    answers: { 204: 'Done', 404: 'There is no such task' },
+    run: ({ target }) => scheduler.tasks.resume(target),
+  }),
+  route({
+    operation: 'servers.list',
+    method: 'get',
+    path: '/servers',
+    summary: 'List the servers',
+    query: serverQuery,
+    answers: { 200: '{ items }: the servers, with their heartbeat, slots, tags, memory and CPU' },
+    run: async ({ query }) => ({ items: await scheduler.servers.list(query as ServerQuery) }),
+  }),
+  route({
+    operation: 'locks.list',
+    method: 'get',
+    path: '/locks',
+    summary: 'List the locks that are held',
+    query: z.strictObject(pageOptions),
+    answers: { 200: '{ items, next }: a page of locks' },
+    run: ({ query }) => scheduler.locks.list(query as PageOptions),
+  }),
+  route({
+    operation: 'locks.release',
+    method: 'post',
+    path: '/locks/:name/release',
+    summary: 'Free a lock, whoever holds it',
+    answers: { 204: 'Done', 404: 'Nobody holds it' },
+    run: ({ target }) => releaseLock(scheduler, target),
+  }),
+  route({
+    operation: 'cluster.stats',
+    method: 'get',
+    path: '/stats',
+    summary: 'The cluster at a glance',
+    query: statsOptions,
+    answers: { 200: 'Counts, backlog, lag, outcomes over time, next runs, recent failures and problems' },
+    run: ({ query }) => scheduler.stats(query),
+  }),
+  route({
+    operation: 'cluster.health',
+    method: 'get',
+    path: '/health',
+    summary: 'Check this process and its database',
+    answers: { 200: '{ ok, problem, database, started, heartbeatAge }', 503: 'A problem, with the same members' },
+    async run() {
+      const health = await scheduler.health();
+      if (!health.ok) throw new Refusal('UNHEALTHY', health.problem!, health);
+      return health;
+    },
+  }),
+  route({
+    operation: 'api.me',
+    method: 'get',
+    path: '/me',
+    summary: 'The caller’s role. It needs no database',
+    answers: { 200: '{ role, user }: the role is "admin" or "read-only"' },
+    run: ({ caller }) => caller,
+  }),
+];
+
+export const metricsRoute = (scrape: () => Promise<string>): Route =>
+  route({
+    operation: 'cluster.metrics',
+    method: 'get',
+    path: '/metrics',
+    summary: 'Metrics for Prometheus',
+    answers: { 200: 'The text format. While the database is down, only this process’s metrics' },
+    mediaTypes: ['text/plain'],
+    async run({ response }) {
+      const text = await scrape();
+      response.setHeader('Content-Type', METRICS_TYPE).end(text);
+    },
+  });

@@ -1,0 +1,112 @@
+import type { Response } from 'express';
+import { z } from 'zod';
+import { jobQuery, jobSelection, type BulkOptions, type JobQuery, type JobSelection } from '../../admin/index.ts';
+import { jobOptions, type JobOptions } from '../../model/enqueue-options.ts';
+import { jobId, name } from '../../model/name.ts';
+import type { Scheduler } from '../../scheduler.ts';
+import { describeJob } from '../look-up.ts';
+import { route, type Route } from '../route.ts';
+
+const NDJSON = 'application/x-ndjson';
+const MOST_IDS = 100_000;
+const NO_JOB = { 404: 'There is no such job' };
+
+const newJob = jobOptions.safeExtend({ task: name, payload: z.unknown().optional().describe('Any JSON') });
+
+const someJobs = jobSelection
+  .safeExtend({
+    ids: z.array(z.unknown()).max(MOST_IDS).pipe(z.array(jobId)).optional().describe('Job ids, in place of a filter'),
+  })
+  .refine(({ ids, ...filter }) => !ids || Object.keys(filter).length === 0, 'give ids or a filter, not both');
+
+const CHANGES = [
+  { verb: 'retry', method: 'post', path: '/jobs/:id/retry', does: 'Run again, or make due now,' },
+  { verb: 'cancel', method: 'post', path: '/jobs/:id/cancel', does: 'Cancel' },
+  { verb: 'remove', method: 'delete', path: '/jobs/:id', does: 'Delete' },
+] as const;
+
+/** Stops the change when its caller has gone, and sends lines of progress to one that asks for them. */
+function follow(response: Response, note: (progress: object) => void): BulkOptions {
+  const gone = new AbortController();
+  response.once('close', () => gone.abort());
+  const streams = response.req.accepts('json', NDJSON) === NDJSON;
+  return {
+    signal: gone.signal,
+    onProgress(progress) {
+      note(progress);
+      if (!streams) return;
+      // The last two keep compression middleware and nginx from holding the lines back.
+      const headers = { 'Content-Type': NDJSON, 'Cache-Control': 'no-store, no-transform', 'X-Accel-Buffering': 'no' };
+      if (!response.headersSent) response.set(headers);
+      response.write(`${JSON.stringify(progress)}\n`);
+    },
+  };
+}
+
+function changeRoutes({ jobs }: Scheduler, { verb, method, path, does }: (typeof CHANGES)[number]): Route[] {
+  return [
+    route({
+      operation: `jobs.${verb}`,
+      method,
+      path,
+      summary: `${does} one job`,
+      answers: { 204: 'Done', ...NO_JOB, 409: 'The job’s state does not allow it' },
+      run: ({ target }) => jobs[verb](target),
+    }),
+    route({
+      operation: `jobs.${verb}Many`,
+      method: 'post',
+      path: `/jobs/${verb}`,
+      summary: `${does} these jobs, or all that a filter finds`,
+      body: someJobs,
+      answers: { 200: `{ changed, refused, refusals, aborted }. As ${NDJSON}, lines of progress come before it` },
+      mediaTypes: ['application/json', NDJSON],
+      async run({ body, response, note }) {
+        const { ids, ...filter } = body as JobSelection & { ids?: string[] };
+        note(ids ? { ids: ids.slice(0, 100) } : { filter });
+        const result = await jobs[verb](ids ?? filter, follow(response, note));
+        note({ changed: result.changed, refused: result.refused, aborted: result.aborted });
+        return result;
+      },
+    }),
+  ];
+}
+
+export const jobRoutes = (scheduler: Scheduler): Route[] => [
+  route({
+    operation: 'jobs.list',
+    method: 'get',
+    path: '/jobs',
+    summary: 'Find jobs',
+    query: jobQuery,
+    answers: { 200: '{ items, next }: a page of jobs, without payloads and results' },
+    run: ({ query }) => scheduler.jobs.list(query as JobQuery),
+  }),
+  route({
+    operation: 'jobs.enqueue',
+    method: 'post',
+    path: '/jobs',
+    summary: 'Enqueue a job',
+    body: newJob,
+    answers: {
+      200: '{ id, created: false }: an unfinished job has this uniqueKey',
+      201: '{ id, created: true }',
+      404: 'A job in dependsOn does not exist',
+    },
+    async run({ body: { task, payload, ...options }, response, note }) {
+      const job = await scheduler.enqueue(task, payload, options as JobOptions);
+      note({ task, ...job });
+      response.status(job.created ? 201 : 200);
+      return job;
+    },
+  }),
+  route({
+    operation: 'jobs.get',
+    method: 'get',
+    path: '/jobs/:id',
+    summary: 'Read one job',
+    answers: { 200: 'The job, with its payload, result, attempts, logs, progress and explanation', ...NO_JOB },
+    run: ({ target }) => describeJob(scheduler, target),
+  }),
+  ...CHANGES.flatMap((change) => changeRoutes(scheduler, change)),
+];

@@ -1,0 +1,115 @@
+import { periodQuery, scheduleQuery, type PageOptions, type ScheduleQuery } from '../../admin/index.ts';
+import { name } from '../../model/name.ts';
+import type { Scheduler } from '../../scheduler.ts';
+import { backfillRange, scheduleInput, type ScheduleInput } from '../../schedules/api.ts';
+import { describeSchedule } from '../look-up.ts';
+import { previewInput, previewRule } from '../preview.ts';
+import { Refusal } from '../problem.ts';
+import { route, type Route } from '../route.ts';
+
+const NO_SCHEDULE = { 404: 'There is no such schedule' };
+const IN_CODE = { 409: 'A live server declares it in code' };
+
+const definition = scheduleInput.extend({
+  name: name.optional().describe('If given, the same as in the path'),
+  task: name,
+});
+
+export const scheduleRoutes = (scheduler: Scheduler, { schedules } = scheduler): Route[] => [
+  route({
+    operation: 'schedules.list',
+    method: 'get',
+    path: '/schedules',
+    summary: 'Find schedules',
+    query: scheduleQuery,
+    answers: { 200: '{ items, next }: a page of schedules, each with its recent periods and next runs' },
+    run: ({ query }) => schedules.list(query as ScheduleQuery),
+  }),
+  route({
+    operation: 'schedules.get',
+    method: 'get',
+    path: '/schedules/:name',
+    summary: 'Read one schedule',
+    answers: { 200: 'The schedule, with its payload, recent periods and next runs', ...NO_SCHEDULE },
+    run: ({ target }) => describeSchedule(scheduler, target),
+  }),
+  route({
+    operation: 'schedules.periods',
+    method: 'get',
+    path: '/schedules/:name/periods',
+    summary: 'List a schedule’s periods',
+    query: periodQuery,
+    answers: { 200: '{ items, next }: a page of periods, newest first, each with its outcome', ...NO_SCHEDULE },
+    run: ({ target, query }) => schedules.periods(target, query as PageOptions),
+  }),
+  route({
+    operation: 'schedules.put',
+    method: 'put',
+    path: '/schedules/:name',
+    summary: 'Store a schedule, or replace its whole definition',
+    body: definition,
+    answers: { 200: '{ created: false }', 201: '{ created: true }', ...IN_CODE },
+    async run({ target, body, response, note }) {
+      if ((body.name ?? target) !== target) throw new Refusal('INVALID_ARGUMENT', 'body: name: differs from the path');
+      const { task, cron, every, timezone } = body;
+      const stored = await schedules.put({ ...body, name: target } as ScheduleInput);
+      note({ task, cron, every, timezone, ...stored });
+      response.status(stored.created ? 201 : 200);
+      return stored;
+    },
+  }),
+  route({
+    operation: 'schedules.remove',
+    method: 'delete',
+    path: '/schedules/:name',
+    summary: 'Delete a schedule. Its jobs stay',
+    answers: { 204: 'Done', ...NO_SCHEDULE, ...IN_CODE },
+    run: ({ target }) => schedules.remove(target),
+  }),
+  ...(['pause', 'resume'] as const).map((verb) =>
+    route({
+      operation: `schedules.${verb}`,
+      method: 'post',
+      path: `/schedules/:name/${verb}`,
+      summary: verb === 'pause' ? 'Skip a schedule’s periods until it is resumed' : 'End a schedule’s pause',
+      answers: { 204: 'Done', ...NO_SCHEDULE },
+      run: ({ target }) => schedules[verb](target),
+    }),
+  ),
+  route({
+    operation: 'schedules.trigger',
+    method: 'post',
+    path: '/schedules/:name/trigger',
+    summary: 'Run a schedule once now',
+    answers: { 201: '{ id, created }: the new job', ...NO_SCHEDULE },
+    async run({ target, response, note }) {
+      const job = await schedules.trigger(target);
+      note({ id: job.id });
+      response.status(201);
+      return job;
+    },
+  }),
+  route({
+    operation: 'schedules.backfill',
+    method: 'post',
+    path: '/schedules/:name/backfill',
+    summary: 'Run the past periods in a range that have no successful run on record',
+    body: backfillRange,
+    answers: { 200: '{ periods, ids }: how many periods the range holds, and the jobs that will run', ...NO_SCHEDULE },
+    async run({ target, body, note }) {
+      const backfilled = await schedules.backfill(target, body);
+      note({ ...body, changed: backfilled.ids.length });
+      return backfilled;
+    },
+  }),
+  route({
+    operation: 'schedules.preview',
+    method: 'post',
+    path: '/preview',
+    summary: 'Say what a rule means, without storing it',
+    body: previewInput,
+    harmless: true,
+    answers: { 200: '{ description, timezone, nextRuns }' },
+    run: ({ body }) => previewRule(body, 'body'),
+  }),
+];
