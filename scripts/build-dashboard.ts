@@ -16,7 +16,7 @@ const { outputFiles } = await build({
   outdir: 'assets',
   bundle: true,
   minify: true,
-  target: ['chrome123', 'firefox120', 'safari17.5'],
+  target: ['chrome123', 'firefox124', 'safari17.5'],
   write: false,
 });
 

@@ -10,7 +10,14 @@ import manifest from '../package.json' with { type: 'json' };
 const INLINED: Record<string, string> = { 'parse-duration': 'License' };
 
 /** Libraries that are compiled into the dashboard's assets. */
-const IN_DASHBOARD = { preact: 'LICENSE', uplot: 'LICENSE' };
+const IN_DASHBOARD = {
+  preact: 'LICENSE',
+  '@preact/signals': 'LICENSE',
+  '@preact/signals-core': 'LICENSE',
+  uplot: 'LICENSE',
+  'pretty-ms': 'license',
+  'parse-ms': 'license',
+};
 
 const keepFilesApart: Plugin = {
   name: 'keep-files-apart',
@@ -49,7 +56,7 @@ function declareTypes() {
 async function copyLicences() {
   await mkdir('dist/licenses');
   for (const [name, file] of Object.entries({ ...INLINED, ...IN_DASHBOARD })) {
-    await copyFile(`node_modules/${name}/${file}`, `dist/licenses/${name}.txt`);
+    await copyFile(`node_modules/${name}/${file}`, `dist/licenses/${name.replace('/', '-')}.txt`);
   }
 }
 

@@ -1,0 +1,66 @@
+import type { JobSummary } from '../../../admin/index.ts';
+import { Meter, Status } from '../../parts/status.tsx';
+import type { Column } from '../../parts/table.tsx';
+import { Time, Took, When } from '../../parts/time.tsx';
+import type { Wire } from '../../rest/client.ts';
+import { number } from '../../state/format.ts';
+import { to } from '../../state/route.ts';
+
+export type JobRow = Wire<JobSummary>;
+
+export const JobStatus = ({ job: { status, cancelRequested } }: { job: JobRow }) => (
+  <Status status={status} label={status === 'running' && cancelRequested ? 'Cancelling' : undefined} />
+);
+
+/** Why it failed, or was cancelled or skipped. */
+export const Reason = ({ error, status }: Pick<JobRow, 'error' | 'status'>) =>
+  error && status !== 'done' ? (
+    <span class={status === 'failed' ? 'reason' : 'reason muted'} title={error}>
+      {error}
+    </span>
+  ) : null;
+
+export const JobProgress = ({ percent, message }: NonNullable<JobRow['progress']>) => (
+  <div class="progress">
+    <Meter value={percent} max={100} label="Progress" />
+    <span>
+      {Math.floor(percent)}%{message && ` · ${message}`}
+    </span>
+  </div>
+);
+
+export const JOB_COLUMN: Column<JobRow> = {
+  title: 'Job',
+  kind: 'lead',
+  cell: ({ id, task, period, uniqueKey }) => (
+    <>
+      <a href={to.job(id)}>
+        {task} <span class="id">#{id}</span>
+      </a>
+      {period && (
+        <small>
+          for <Time at={period} />
+        </small>
+      )}
+      {uniqueKey && <small>key {uniqueKey}</small>}
+    </>
+  ),
+};
+
+export const JOB_COLUMNS: Column<JobRow>[] = [
+  JOB_COLUMN,
+  { title: 'Status', cell: (job) => <JobStatus job={job} /> },
+  {
+    title: 'Detail',
+    kind: 'text',
+    cell: (job) => (job.status === 'running' && job.progress ? <JobProgress {...job.progress} /> : <Reason {...job} />),
+  },
+  { title: 'Attempts', kind: 'figure', cell: ({ attempt }) => attempt > 0 && number(attempt) },
+  {
+    title: 'Took',
+    kind: 'figure',
+    cell: ({ status, startedAt, finishedAt }) =>
+      (status === 'running' || finishedAt) && <Took from={startedAt} until={finishedAt} />,
+  },
+  { title: 'When', cell: ({ status, runAt, changedAt }) => <When at={status === 'pending' ? runAt : changedAt} /> },
+];

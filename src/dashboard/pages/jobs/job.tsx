@@ -1,0 +1,215 @@
+import type { Explanation, JobDetails, RelatedJobs } from '../../../admin/index.ts';
+import { Acts, Confirms } from '../../parts/action.tsx';
+import { JsonCard } from '../../parts/json.tsx';
+import { Card, Facts, Heading, Loaded } from '../../parts/layout.tsx';
+import { Callout, Status, TONES, type Tone } from '../../parts/status.tsx';
+import { Ago, Time, When } from '../../parts/time.tsx';
+import { path, send, type Wire } from '../../rest/client.ts';
+import { usePoll } from '../../rest/poll.ts';
+import { number } from '../../state/format.ts';
+import { go, to } from '../../state/route.ts';
+import { Attempts } from './attempts.tsx';
+import { JobProgress, JobStatus } from './columns.tsx';
+import { Logs } from './logs.tsx';
+import { CANCEL, REMOVE, RETRY } from './verbs.ts';
+
+export type ExplainedJob = JobDetails & { explanation: Explanation };
+type Job = Wire<ExplainedJob>;
+
+/** A title, and a tone where the status alone would understate it. */
+const HEADLINES: Record<Explanation['code'], [string, Tone?]> = {
+  RUNNING: ['Running'],
+  CANCELLING: ['Stopping', 'warn'],
+  SERVER_SILENT: ['Its server is silent', 'bad'],
+  DONE: ['Succeeded'],
+  FAILED: ['Failed'],
+  CANCELLED: ['Cancelled'],
+  SKIPPED: ['Skipped'],
+  WAITING_ON_PARENT: ['Waiting for other jobs'],
+  PARENT_FAILED: ['A job that it needs has failed', 'bad'],
+  NOT_DUE: ['Not due yet'],
+  PAUSED: ['Its task is paused', 'warn'],
+  NO_HANDLER: ['No server can run it', 'bad'],
+  PINNED_SERVER_DOWN: ['Its server is down', 'bad'],
+  CONCURRENCY_LIMIT: ['Held by its task’s concurrency'],
+  KEY_LIMIT: ['Waiting for its turn'],
+  RATE_LIMIT: ['Held by its task’s rate limit'],
+  WAITING_TO_RUN_ALONE: ['Waiting to run alone', 'warn'],
+  SLOTS_BUSY: ['Waiting for a free slot'],
+  READY: ['Ready to start'],
+};
+
+const JobVerdict = ({ job }: { job: Job }) => {
+  const { code, message, until, blockedBy } = job.explanation;
+  const [headline, tone = TONES[job.status]] = HEADLINES[code];
+  return (
+    <Callout tone={tone} icon={job.status} title={headline}>
+      <p>
+        {message}{' '}
+        {until && (
+          <span class="muted">
+            (<Ago at={until} />)
+          </span>
+        )}
+      </p>
+      {(blockedBy.length > 0 || code === 'PAUSED') && (
+        <p class="links">
+          {code === 'PAUSED' && <a href={to.task(job.task)}>See the task</a>}
+          {blockedBy.map((id) => (
+            <a key={id} href={to.job(id)}>
+              Job {id}
+            </a>
+          ))}
+        </p>
+      )}
+      {job.progress && job.status !== 'done' && <JobProgress {...job.progress} />}
+    </Callout>
+  );
+};
+
+function JobActions({ job: { id, status } }: { job: Job }) {
+  const retry = () => send('POST', path`jobs/${id}/retry`).then(() => `Job ${id} is queued to run.`);
+  const cancel = () =>
+    send('POST', path`jobs/${id}/cancel`).then(() =>
+      status === 'running' ? `Asked job ${id} to stop.` : `Cancelled job ${id}.`,
+    );
+  async function remove() {
+    await send('DELETE', path`jobs/${id}`);
+    go(to.jobs());
+    return `Deleted job ${id}.`;
+  }
+  return (
+    <>
+      {status === 'done' ? (
+        <Confirms
+          label="Run again"
+          question={`Run job ${id} again?`}
+          consequence="It has succeeded already, so its effects happen a second time."
+          verb="Run again"
+          run={retry}
+        />
+      ) : (
+        RETRY.statuses.includes(status) && (
+          <Acts
+            label={status === 'pending' ? 'Run now' : 'Retry'}
+            look={status === 'failed' ? 'primary' : undefined}
+            run={retry}
+          />
+        )
+      )}
+      {(
+        [
+          [CANCEL, cancel],
+          [REMOVE, remove],
+        ] as const
+      ).map(
+        ([{ label, statuses, consequence }, run]) =>
+          statuses.includes(status) && (
+            <Confirms
+              key={label}
+              label={label}
+              look="risky"
+              question={`${label} job ${id}?`}
+              consequence={consequence}
+              verb={`${label} job`}
+              run={run}
+            />
+          ),
+      )}
+    </>
+  );
+}
+
+const Related = ({ title, jobs: { items, count } }: { title: string; jobs: RelatedJobs }) =>
+  count === 0 ? null : (
+    <Card
+      title={title}
+      aside={
+        <span class="muted">
+          {count > items.length && `${items.length} of `}
+          {number(count)}
+        </span>
+      }
+    >
+      <ul class="lines">
+        {items.map(({ id, task, status }) => (
+          <li key={id}>
+            <a class="plain" href={to.job(id)}>
+              {task} <span class="id">#{id}</span>
+            </a>
+            {status ? <Status status={status} /> : <span class="muted">Removed</span>}
+          </li>
+        ))}
+      </ul>
+    </Card>
+  );
+
+const Details = ({ job }: { job: Job }) => (
+  <Card title="Details">
+    <Facts
+      rows={{
+        Task: <a href={to.jobs({ task: job.task })}>{job.task}</a>,
+        Schedule: job.schedule && <a href={to.schedule(job.schedule)}>{job.schedule}</a>,
+        Period: job.period && <Time at={job.period} />,
+        'Last period': job.skipped && job.skipped.count > 1 && <Time at={job.skipped.last} />,
+        Created: <When at={job.createdAt} />,
+        Due: job.runAt !== job.createdAt && job.runAt !== job.period && <When at={job.runAt} />,
+        Finished: job.finishedAt && <When at={job.finishedAt} />,
+        Failures: `${number(job.failures)}${job.maxAttempts ? ` of ${number(job.maxAttempts)} allowed` : ''}`,
+        Crashes: job.crashes || null,
+        Priority: job.priority || null,
+        'Unique key': job.uniqueKey,
+        'Concurrency key': job.concurrencyKey && (
+          <a href={to.jobs({ task: job.task, concurrencyKey: job.concurrencyKey })}>{job.concurrencyKey}</a>
+        ),
+        Server: job.server,
+      }}
+    />
+  </Card>
+);
+
+export function JobPage({ name: id }: { name: string }) {
+  const polled = usePoll<ExplainedJob>(path`jobs/${id}`);
+  const { data } = polled;
+  return (
+    <>
+      <Heading
+        parent="Jobs"
+        title={data ? `${data.task} #${id}` : `Job ${id}`}
+        beside={data && <JobStatus job={data} />}
+      >
+        {data && <JobActions job={data} />}
+      </Heading>
+      <Loaded from={polled}>
+        {(job) => (
+          <>
+            <JobVerdict job={job} />
+            <div class="split">
+              <div class="stack">
+                <Attempts attempts={job.attempts} />
+                <Logs lines={job.logs} />
+                <JsonCard
+                  title="Payload"
+                  value={job.payload}
+                  unreadable={job.unreadable?.payload}
+                  file={`job-${id}-payload`}
+                />
+                <JsonCard
+                  title="Result"
+                  value={job.result}
+                  unreadable={job.unreadable?.result}
+                  file={`job-${id}-result`}
+                />
+              </div>
+              <div class="stack">
+                <Details job={job} />
+                <Related title="Depends on" jobs={job.parents} />
+                <Related title="Needed by" jobs={job.children} />
+              </div>
+            </div>
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,45 @@
+import type { JobStatus } from '../../../model/status.ts';
+
+export interface Verb {
+  /** As the API has it. */
+  name: 'retry' | 'cancel' | 'remove';
+  label: string;
+  past: string;
+  risky: boolean;
+  /** The statuses that it can change. */
+  statuses: JobStatus[];
+  /** What a filter with no status takes. */
+  usual: string;
+  consequence: string;
+}
+
+export const RETRY: Verb = {
+  name: 'retry',
+  label: 'Retry',
+  past: 'Retried',
+  risky: false,
+  statuses: ['failed', 'cancelled', 'done', 'pending'],
+  usual: 'failed',
+  consequence: 'A finished job runs again, even one that succeeded. A pending job becomes due now.',
+};
+
+export const CANCEL: Verb = {
+  name: 'cancel',
+  label: 'Cancel',
+  past: 'Cancelled',
+  risky: true,
+  statuses: ['pending', 'waiting', 'running'],
+  usual: 'unfinished',
+  consequence: 'A running job is asked to stop. Jobs that depend on a cancelled one are cancelled too.',
+};
+
+export const REMOVE: Verb = {
+  name: 'remove',
+  label: 'Delete',
+  past: 'Deleted',
+  risky: true,
+  statuses: ['pending', 'waiting', 'done', 'failed', 'cancelled', 'skipped'],
+  usual: 'finished',
+  consequence:
+    'Payloads, attempts and logs go too, and jobs that wait for a deleted one are cancelled. This cannot be undone.',
+};

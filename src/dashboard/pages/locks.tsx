@@ -1,0 +1,58 @@
+import type { Page } from '../../admin/index.ts';
+import type { HeldLock } from '../../locks/index.ts';
+import { Confirms } from '../parts/action.tsx';
+import { Card, Empty, Heading, Loaded, Pager } from '../parts/layout.tsx';
+import { Table, type Column } from '../parts/table.tsx';
+import { When } from '../parts/time.tsx';
+import { path, send, type Wire } from '../rest/client.ts';
+import { usePoll } from '../rest/poll.ts';
+import { mayChange } from '../rest/session.ts';
+import { queryString, route } from '../state/route.ts';
+
+const COLUMNS: Column<Wire<HeldLock>>[] = [
+  { title: 'Lock', kind: 'lead', cell: ({ name }) => <b>{name}</b> },
+  { title: 'Held by', cell: ({ owner }) => owner },
+  { title: 'Acquired', cell: ({ lockedAt }) => lockedAt && <When at={lockedAt} /> },
+  { title: 'Expires', cell: ({ lockedUntil }) => (lockedUntil ? <When at={lockedUntil} /> : 'Never') },
+  { title: 'Token', cell: ({ token }) => token !== null && <code>{token}</code> },
+];
+
+const BUTTONS: Column<Wire<HeldLock>> = {
+  title: 'Actions',
+  kind: 'buttons',
+  cell: ({ name, owner }) => (
+    <Confirms
+      label="Release"
+      look="risky"
+      question={`Release ${name}?`}
+      consequence={`This does not stop ${owner}. If it is still at work, another holder can then run beside it.`}
+      verb="Release lock"
+      run={() => send('POST', path`locks/${name}/release`).then(() => `Released ${name}.`)}
+    />
+  ),
+};
+
+export function LocksPage() {
+  const locks = usePoll<Page<HeldLock>>(`locks${queryString({ cursor: route.value.query.cursor })}`);
+  return (
+    <>
+      <Heading title="Locks" />
+      <Card>
+        <Loaded from={locks}>
+          {({ items, next }) => (
+            <>
+              {items.length > 0 ? (
+                <Table rows={items} keyOf={({ name }) => name} columns={[...COLUMNS, mayChange() && BUTTONS]} />
+              ) : (
+                <Empty title="No lock is held">
+                  A lock appears here while <code>scheduler.withLock()</code> holds it.
+                </Empty>
+              )}
+              <Pager next={next} />
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,153 @@
+import { useState } from 'preact/hooks';
+import type { Page, ScheduleDetails, SchedulePeriod } from '../../../admin/index.ts';
+import { JsonCard } from '../../parts/json.tsx';
+import { Card, Empty, Facts, Heading, Loaded, Pager } from '../../parts/layout.tsx';
+import { Badge, Status } from '../../parts/status.tsx';
+import { Table, type Column } from '../../parts/table.tsx';
+import { Ago, Time, Took, When } from '../../parts/time.tsx';
+import { path, type Wire } from '../../rest/client.ts';
+import { usePoll } from '../../rest/poll.ts';
+import { capital, exactSpan, number } from '../../state/format.ts';
+import { queryString, route, to } from '../../state/route.ts';
+import { Reason } from '../jobs/columns.tsx';
+import { ScheduleActions } from './actions.tsx';
+import { StateBadges } from './columns.tsx';
+import { MISSED, OVERLAP } from './editor.tsx';
+import { describePeriod, Strip, type Period } from './strip.tsx';
+import { ScheduleVerdict } from './verdict.tsx';
+
+type Schedule = Wire<ScheduleDetails>;
+
+const COLUMNS: Column<Period>[] = [
+  {
+    title: 'Period',
+    kind: 'lead',
+    cell: ({ jobId, period, lastPeriod, count, manual }) => (
+      <>
+        <a href={to.job(jobId)}>
+          <Time at={period} />
+        </a>
+        {manual && <Badge>Triggered</Badge>}
+        {count > 1 && (
+          <small>
+            and {number(count - 1)} more, to <Time at={lastPeriod} />
+          </small>
+        )}
+      </>
+    ),
+  },
+  { title: 'Outcome', cell: ({ status }) => <Status status={status} /> },
+  { title: 'Reason', kind: 'text', cell: (period) => <Reason {...period} /> },
+  {
+    title: 'Took',
+    kind: 'figure',
+    cell: ({ status, startedAt, finishedAt }) =>
+      (status === 'running' || finishedAt) && <Took from={startedAt} until={finishedAt} />,
+  },
+];
+
+function Periods({ schedule: { name, recent } }: { schedule: Schedule }) {
+  const [pointed, setPointed] = useState<Period | null>(null);
+  const periods = usePoll<Page<SchedulePeriod>>(
+    path`schedules/${name}/periods` + queryString({ limit: '15', cursor: route.value.query.cursor }),
+    { carry: true },
+  );
+  if (recent.length === 0) {
+    return (
+      <Card title="Periods">
+        <Empty title="No period is on record" />
+      </Card>
+    );
+  }
+  return (
+    <Card title="Periods" aside={<a href={to.jobs({ schedule: name })}>As jobs</a>}>
+      <div class="large-strip">
+        <Strip periods={recent} slots={Math.max(30, recent.length)} onPoint={setPointed} />
+        <small>
+          {pointed ? describePeriod(pointed) : `The latest ${recent.length}, oldest first. Each opens its job.`}
+        </small>
+      </div>
+      <Loaded from={periods}>
+        {({ items, next }) => (
+          <>
+            <Table rows={items} keyOf={({ jobId }) => jobId} columns={COLUMNS} />
+            <Pager next={next} label="Older" />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Definition({
+  schedule: { description, rule, task, source, declaredBy, lastSuccessAt, changedAt },
+}: {
+  schedule: Schedule;
+}) {
+  const origin = source === 'api' ? 'The API' : `Code${declaredBy.length > 0 ? `, on ${declaredBy.join(', ')}` : ''}`;
+  return (
+    <Card title="Definition">
+      <Facts
+        rows={{
+          Runs: description,
+          Expression: rule.cron && <code>{rule.cron}</code>,
+          Dialect: rule.dialect && capital(rule.dialect),
+          Interval: rule.every && exactSpan(rule.every),
+          'Time zone': rule.timezone,
+          Except: rule.except?.join(', '),
+          Starts: rule.startAt !== undefined && <Time at={rule.startAt} zone={rule.timezone} />,
+          Ends: rule.endAt !== undefined && <Time at={rule.endAt} zone={rule.timezone} />,
+          Task: <a href={to.jobs({ task })}>{task}</a>,
+          'If missed': MISSED[rule.missed],
+          'On overlap': OVERLAP[rule.overlap],
+          'Defined by': origin,
+          Changed: <Ago at={changedAt} />,
+          'Last success': lastSuccessAt ? <When at={lastSuccessAt} /> : 'Never',
+        }}
+      />
+      {declaredBy.length > 0 && <p class="note">To edit or delete it, change the code.</p>}
+    </Card>
+  );
+}
+
+const NextRuns = ({ schedule: { nextRuns, rule } }: { schedule: Schedule }) => (
+  <Card title="Next runs" aside={<span class="muted">{rule.timezone}</span>}>
+    {nextRuns.length === 0 && <Empty title="None" />}
+    <ul class="lines">
+      {nextRuns.slice(0, 5).map((at) => (
+        <li key={at}>
+          <Time at={at} zone={rule.timezone} />
+          <Ago at={at} />
+        </li>
+      ))}
+    </ul>
+  </Card>
+);
+
+export function SchedulePage({ name }: { name: string }) {
+  const polled = usePoll<ScheduleDetails>(path`schedules/${name}`);
+  const { data, error } = polled;
+  return (
+    <>
+      <Heading parent="Schedules" title={name} beside={data && <StateBadges schedule={data} />}>
+        {data && <ScheduleActions schedule={data} />}
+        {error?.status === 404 && <a href={to.jobs({ schedule: name })}>See the jobs that it made</a>}
+      </Heading>
+      <Loaded from={polled}>
+        {(schedule) => (
+          <>
+            <ScheduleVerdict schedule={schedule} />
+            <div class="split">
+              <Periods schedule={schedule} />
+              <div class="stack">
+                <Definition schedule={schedule} />
+                <NextRuns schedule={schedule} />
+                <JsonCard title="Payload" value={schedule.payload} file="schedule-payload" />
+              </div>
+            </div>
+          </>
+        )}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,69 @@
+import { useState } from 'preact/hooks';
+import type { SchedulePeriod } from '../../../admin/index.ts';
+import { TONES } from '../../parts/status.tsx';
+import type { Wire } from '../../rest/client.ts';
+import { cut, moment, number } from '../../state/format.ts';
+import { to } from '../../state/route.ts';
+
+export type Period = Wire<SchedulePeriod>;
+
+export function describePeriod({ period, lastPeriod, count, status, manual, error }: Period): string {
+  const when = count > 1 ? `${number(count)} periods, ${moment(period)} to ${moment(lastPeriod)}` : moment(period);
+  return `${when}: ${status}${manual ? ', triggered' : ''}${error && status !== 'done' ? `. ${cut(error, 200)}` : ''}`;
+}
+
+interface StripProps {
+  /** Newest first. */
+  periods: Period[];
+  slots: number;
+  onPoint?: (period: Period | null) => void;
+}
+
+/** Recent periods, oldest on the left. Their shapes differ as well as their colours. It is one stop for the Tab key. */
+export function Strip({ periods, slots, onPoint }: StripProps) {
+  // A fast schedule would slide away under the pointer.
+  const [frozen, freeze] = useState<Period[] | null>(null);
+  const shown = (frozen ?? periods).slice(0, slots).toReversed();
+  const leave = () => {
+    freeze(null);
+    onPoint?.(null);
+  };
+
+  function onKeyDown(event: KeyboardEvent) {
+    const { previousElementSibling, nextElementSibling } = event.target as Element;
+    const neighbour = { ArrowLeft: previousElementSibling, ArrowRight: nextElementSibling }[event.key];
+    if (neighbour instanceof HTMLAnchorElement) neighbour.focus();
+  }
+
+  return (
+    <div
+      class="strip"
+      role="group"
+      aria-label="Recent periods"
+      onKeyDown={onKeyDown}
+      onMouseLeave={leave}
+      onFocusOut={leave}
+    >
+      {Array.from({ length: slots - shown.length }, () => (
+        <i />
+      ))}
+      {shown.map((period, place) => {
+        const point = () => {
+          freeze(frozen ?? periods);
+          onPoint?.(period);
+        };
+        return (
+          <a
+            key={period.jobId}
+            class={`${TONES[period.status]} ${period.status}`}
+            href={to.job(period.jobId)}
+            title={describePeriod(period)}
+            tabIndex={place === shown.length - 1 ? 0 : -1}
+            onMouseEnter={point}
+            onFocusIn={point}
+          />
+        );
+      })}
+    </div>
+  );
+}

@@ -1,0 +1,117 @@
+import type { ServerSummary } from '../../admin/index.ts';
+import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Badge, Meter, type Tone } from '../parts/status.tsx';
+import { Table, type Column } from '../parts/table.tsx';
+import { When } from '../parts/time.tsx';
+import type { Wire } from '../rest/client.ts';
+import { usePoll } from '../rest/poll.ts';
+import { capital, moment, number, plural, span } from '../state/format.ts';
+
+type Server = Wire<ServerSummary>;
+
+const STATES: Record<Server['state'], [Tone, string]> = {
+  live: ['good', 'It sends heartbeats'],
+  stopping: ['warn', 'It finishes its jobs and takes no more'],
+  silent: ['bad', 'Its process is there, but sends no heartbeat: it is busy or frozen'],
+  stopped: ['quiet', 'It shut down in order'],
+  lost: ['bad', 'It died, or stayed silent for too long'],
+};
+
+const NAME: Column<Server> = {
+  title: 'Server',
+  kind: 'lead',
+  cell: ({ name, state, host, pid }) => (
+    <>
+      <b>{name}</b>
+      <Badge tone={STATES[state][0]} title={STATES[state][1]}>
+        {capital(state)}
+      </Badge>
+      <small>
+        {host} · pid {pid}
+      </small>
+    </>
+  ),
+};
+const TAGS: Column<Server> = { title: 'Tags', cell: ({ tags }) => tags.map((tag) => <Badge key={tag}>{tag}</Badge>) };
+const STARTED: Column<Server> = { title: 'Started', cell: ({ startedAt }) => <When at={startedAt} /> };
+
+const LIVE: Column<Server>[] = [
+  NAME,
+  {
+    title: 'Heartbeat',
+    cell: ({ heartbeatAt, heartbeatAge }) => (
+      <time dateTime={heartbeatAt} title={moment(heartbeatAt)}>
+        {span(heartbeatAge)} ago
+      </time>
+    ),
+  },
+  {
+    title: 'Slots',
+    cell: ({ running, concurrency }) => (
+      <>
+        <span class="nowrap">
+          {number(running)} of {number(concurrency)}
+        </span>
+        <Meter value={running} max={concurrency} label="Slots in use" />
+      </>
+    ),
+  },
+  { title: 'CPU', kind: 'figure', cell: ({ cpuPercent }) => `${Math.round(cpuPercent)}%` },
+  { title: 'Memory', kind: 'figure', cell: ({ memoryBytes }) => `${number(Math.round(memoryBytes / 2 ** 20))} MiB` },
+  TAGS,
+  {
+    title: 'Handles',
+    cell: ({ tasks, schedules }) => (
+      <details>
+        <summary>
+          {plural(tasks.length, 'task')}, {plural(schedules, 'schedule')}
+        </summary>
+        {tasks.map((task) => (
+          <small key={task}>{task}</small>
+        ))}
+      </details>
+    ),
+  },
+  STARTED,
+];
+
+const ENDED: Column<Server>[] = [
+  NAME,
+  TAGS,
+  STARTED,
+  { title: 'Last heartbeat', cell: ({ heartbeatAt }) => <When at={heartbeatAt} /> },
+  { title: 'Ended', cell: ({ endedAt }) => endedAt && <When at={endedAt} /> },
+];
+
+export function ServersPage() {
+  const servers = usePoll<{ items: ServerSummary[] }>('servers?ended=true');
+  return (
+    <>
+      <Heading title="Servers" />
+      <Loaded from={servers}>
+        {({ items }) => {
+          const ended = items.filter(({ state }) => state === 'stopped' || state === 'lost');
+          const live = items.filter((server) => !ended.includes(server));
+          return (
+            <>
+              <Card title="Running">
+                {live.length > 0 ? (
+                  <Table rows={live} keyOf={({ id }) => id} columns={LIVE} />
+                ) : (
+                  <Empty title="No server is running">
+                    No job starts until a process calls <code>scheduler.start()</code>.
+                  </Empty>
+                )}
+              </Card>
+              {ended.length > 0 && (
+                <Card title="Ended">
+                  <Table rows={ended} keyOf={({ id }) => id} columns={ENDED} />
+                </Card>
+              )}
+            </>
+          );
+        }}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,119 @@
+import type { Count, TaskSummary } from '../../admin/index.ts';
+import { Pause } from '../parts/action.tsx';
+import { SearchBox } from '../parts/fields.tsx';
+import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Badge } from '../parts/status.tsx';
+import { Table, type Column } from '../parts/table.tsx';
+import { Took } from '../parts/time.tsx';
+import { path, type Wire } from '../rest/client.ts';
+import { usePoll } from '../rest/poll.ts';
+import { mayChange } from '../rest/session.ts';
+import { capital, count, exactSpan, number, plural } from '../state/format.ts';
+import { route, to } from '../state/route.ts';
+
+type Task = Wire<TaskSummary>;
+
+export const useTasks = (interval?: number) => usePoll<{ items: TaskSummary[] }>('tasks', { interval });
+export const useTaskNames = () => useTasks(30_000).data?.items.map(({ name }) => name);
+
+const STRANDED = { NO_HANDLER: 'No handler', PINNED_SERVER_DOWN: 'Pinned server down' };
+
+function limitsOf({ options }: Task): string {
+  if (!options) return 'No server has declared it';
+  const { maxAttempts, concurrency, concurrencyPerKey, rateLimit, timeout, runOn, onCrash } = options;
+  return [
+    onCrash === 'fail' ? 'at most once' : plural(maxAttempts, 'attempt'),
+    timeout && `timeout ${exactSpan(timeout)}`,
+    concurrency && `${number(concurrency)} at once`,
+    concurrencyPerKey > 1 && `${number(concurrencyPerKey)} per key`,
+    rateLimit && `${number(rateLimit.max)} per ${exactSpan(rateLimit.per)}`,
+    runOn && `on ${[...runOn.hosts, ...runOn.tags].join(', ')}`,
+  ]
+    .filter(Boolean)
+    .join(' · ');
+}
+
+const Figure = ({ of, href, bad }: { of: Count; href: string; bad?: boolean }) =>
+  of.value === 0 ? (
+    <span class="faint">0</span>
+  ) : (
+    <a class={bad ? 'toned bad' : 'plain'} href={href}>
+      {count(of)}
+    </a>
+  );
+
+const countColumn = (status: keyof Task['counts']): Column<Task> => ({
+  title: capital(status),
+  kind: 'figure',
+  cell: ({ name, counts }) => (
+    <Figure of={counts[status]} href={to.jobs({ task: name, status })} bad={status === 'failed'} />
+  ),
+});
+
+const COLUMNS: Column<Task>[] = [
+  {
+    title: 'Task',
+    kind: 'lead',
+    cell: (task) => (
+      <>
+        <a href={to.jobs({ task: task.name })}>{task.name}</a>
+        {task.paused && <Badge tone="warn">Paused</Badge>}
+        {task.stranded && <Badge tone="bad">{STRANDED[task.stranded]}</Badge>}
+        <small>{limitsOf(task)}</small>
+      </>
+    ),
+  },
+  {
+    title: 'Due now',
+    kind: 'figure',
+    cell: ({ name, due }) => <Figure of={due} href={to.jobs({ task: name, status: 'pending' })} />,
+  },
+  { title: 'Oldest due', kind: 'figure', cell: ({ oldestDueAt }) => <Took from={oldestDueAt} until={null} /> },
+  ...(['pending', 'waiting', 'running', 'done', 'failed'] as const).map(countColumn),
+  {
+    title: 'Servers',
+    kind: 'figure',
+    cell: ({ servers }) => (
+      <a class="plain" href={to.page('servers')} title={servers.join(', ')}>
+        {number(servers.length)}
+      </a>
+    ),
+  },
+];
+
+const BUTTONS: Column<Task> = {
+  title: 'Actions',
+  kind: 'buttons',
+  cell: ({ name, paused }) => (
+    <Pause
+      address={path`tasks/${name}`}
+      name={name}
+      paused={paused}
+      consequence="No server starts its jobs until you resume it. Running jobs finish."
+    />
+  ),
+};
+
+export function TasksPage() {
+  const tasks = useTasks();
+  const search = route.value.query.search?.toLowerCase() ?? '';
+  return (
+    <>
+      <Heading title="Tasks" />
+      <Card>
+        <div class="toolbar">
+          <SearchBox parameter="search" label="Search tasks" />
+        </div>
+        <Loaded from={tasks}>
+          {({ items }) => {
+            const rows = items.filter(({ name }) => name.toLowerCase().includes(search));
+            if (rows.length > 0)
+              return <Table rows={rows} keyOf={({ name }) => name} columns={[...COLUMNS, mayChange() && BUTTONS]} />;
+            if (search) return <Empty title="No task matches" />;
+            return <Empty title="No tasks yet">A task appears once a server handles it, or a job names it.</Empty>;
+          }}
+        </Loaded>
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,66 @@
+import { useMemo } from 'preact/hooks';
+import { number } from '../state/format.ts';
+import { previewJson } from './json-preview.ts';
+import { Card } from './layout.tsx';
+import { notify } from './notices.tsx';
+
+/** Laying out megabytes of text would freeze the page. */
+const MOST_SHOWN = 10_000;
+
+function download(text: string, name: string) {
+  const href = URL.createObjectURL(new Blob([text], { type: 'application/json' }));
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+const copy = (text: string) =>
+  navigator.clipboard.writeText(text).then(
+    () => notify({ text: 'Copied.' }),
+    () => notify({ text: 'The browser did not allow copying.', failed: true }),
+  );
+
+interface JsonCardProps {
+  title: string;
+  value: unknown;
+  /** Stored text that is not JSON. */
+  unreadable?: string;
+  file: string;
+}
+
+export function JsonCard({ title, value, unreadable, file }: JsonCardProps) {
+  const text = useMemo(() => unreadable ?? (JSON.stringify(value) as string | undefined), [value, unreadable]);
+  const start = text?.slice(0, MOST_SHOWN) ?? '';
+  const shown = useMemo(
+    () =>
+      unreadable === undefined
+        ? previewJson(start).map(({ text, kind }) => (kind ? <span class={kind}>{text}</span> : text))
+        : start,
+    [start, unreadable],
+  );
+  if (text === undefined) return null;
+  const buttons = (
+    <div class="actions">
+      {isSecureContext && (
+        <button class="bare" onClick={() => void copy(text)}>
+          Copy
+        </button>
+      )}
+      <button class="bare" onClick={() => download(text, `${file}.json`)}>
+        Download
+      </button>
+    </div>
+  );
+  return (
+    <Card title={title} aside={buttons}>
+      {unreadable !== undefined && <p class="note">The stored text is not JSON.</p>}
+      <pre class="json" tabIndex={0}>
+        {shown}
+      </pre>
+      {text.length > MOST_SHOWN && (
+        <p class="note">
+          These are the first {number(MOST_SHOWN)} of {number(text.length)} characters. Download it for the rest.
+        </p>
+      )}
+    </Card>
+  );
+}

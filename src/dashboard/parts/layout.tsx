@@ -1,0 +1,137 @@
+import type { ComponentChildren } from 'preact';
+import { useEffect } from 'preact/hooks';
+import { isOutage, type Polled } from '../rest/poll.ts';
+import { route, to } from '../state/route.ts';
+
+interface Parent {
+  children?: ComponentChildren;
+}
+
+/** It also names the browser's tab. Its children are the page's actions. */
+export function Heading({
+  title,
+  parent,
+  beside,
+  children,
+}: Parent & { title: string; parent?: string; beside?: ComponentChildren }) {
+  useEffect(() => void (document.title = `${title} · Tickrow`), [title]);
+  return (
+    <header class="heading">
+      <div class="heading-title">
+        {parent && (
+          <a class="crumb" href={to.page(parent.toLowerCase())}>
+            {parent}
+          </a>
+        )}
+        <h1>{title}</h1>
+        {beside}
+      </div>
+      <div class="actions">{children}</div>
+    </header>
+  );
+}
+
+export const Card = ({ title, aside, children }: Parent & { title?: string; aside?: ComponentChildren }) => (
+  <section class="card" aria-label={title}>
+    {title && (
+      <header>
+        <h2>{title}</h2>
+        {aside}
+      </header>
+    )}
+    {children}
+  </section>
+);
+
+export const Empty = ({ title, children }: Parent & { title: string }) => (
+  <div class="empty">
+    <strong>{title}</strong>
+    {children && <p>{children}</p>}
+  </div>
+);
+
+/** Stands in for content until it has loaded, or says why it has not. */
+export function Loaded<T>({
+  from: { data, error },
+  children,
+}: {
+  from: Polled<T>;
+  children: (data: T) => ComponentChildren;
+}) {
+  if (data !== undefined) return <>{children(data)}</>;
+  if (!error) {
+    return (
+      <div class="skeleton" role="status" aria-label="Loading">
+        <i />
+        <i />
+        <i />
+      </div>
+    );
+  }
+  if (isOutage(error)) return <Empty title="Nothing to show yet">This fills in as soon as there is an answer.</Empty>;
+  return <Empty title={error.status === 404 ? 'Not found' : 'This cannot be shown'}>{error.message}</Empty>;
+}
+
+/** Names and values. A row with no value is left out. */
+export const Facts = ({ rows }: { rows: Record<string, ComponentChildren> }) => (
+  <dl class="facts">
+    {Object.entries(rows).map(
+      ([name, value]) =>
+        (value || value === 0) && (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ),
+    )}
+  </dl>
+);
+
+interface Tab {
+  value?: string;
+  label: string;
+  count?: string;
+}
+
+/** Links that set one parameter of the address. */
+export const Tabs = ({
+  parameter,
+  tabs,
+  look = 'tabs',
+}: {
+  parameter: string;
+  tabs: Tab[];
+  look?: 'tabs' | 'segments';
+}) => (
+  <nav class={look} aria-label={parameter}>
+    {tabs.map(({ value, label, count }) => (
+      <a
+        key={label}
+        href={to.changed({ [parameter]: value })}
+        aria-current={route.value.query[parameter]?.toLowerCase() === value}
+      >
+        {label}
+        {count && <span class="tally">{count}</span>}
+      </a>
+    ))}
+  </nav>
+);
+
+export function Pager({ next, label = 'Next page' }: { next: string | null; label?: string }) {
+  const { cursor } = route.value.query;
+  if (!cursor && !next) return null;
+  return (
+    <nav class="pager" aria-label="Pages">
+      {cursor && (
+        <a class="button" href={to.changed({})}>
+          First page
+        </a>
+      )}
+      {next && (
+        <a class="button" href={to.changed({ cursor: next })}>
+          {label}
+        </a>
+      )}
+    </nav>
+  );
+}
