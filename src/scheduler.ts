@@ -48,6 +48,7 @@ export function createScheduler(options: SchedulerOptions): Scheduler {
     ...{ store, log, events },
     signals: {
       added: (task, lane, backdated) => lifecycle.server?.signals.added(task, lane, backdated),
+      carry: (jobs) => lifecycle.server?.signals.carry(jobs),
       changed: () => lifecycle.server?.signals.changed(),
       cancelled: () => lifecycle.server?.signals.cancelled(),
       scheduled: () => lifecycle.server?.signals.scheduled(),

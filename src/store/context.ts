@@ -1,11 +1,14 @@
 import type { Events } from '../runtime/events.ts';
 import type { Logger } from '../runtime/logger.ts';
+import type { NewJob } from './jobs/insert.ts';
 import type { Store } from './store.ts';
 
 /** Tells this process's own server, if it has started, of a change. Other servers find it by looking. */
 export interface Signals {
   /** Jobs that can start now were added to this lane of a task. `backdated` ones may be ahead of older jobs. */
   added(task: string, lane: number, backdated?: boolean): void;
+  /** If this server is idle and would claim these jobs at once, it inserts them in the claim's own transaction. */
+  carry(jobs: NewJob[]): Promise<string[]> | undefined;
   /** Jobs or tasks changed in some other way. */
   changed(): void;
   /** A running job was asked to stop. */

@@ -15,6 +15,11 @@ export class Quarantine {
   #alone?: Attempt;
   #patience = FIRST_PATIENCE;
 
+  /** Whether it may be holding claims back. */
+  get engaged(): boolean {
+    return this.#waitingFor !== undefined || this.#alone !== undefined;
+  }
+
   /** A claim left such a job behind. */
   sighted(queue: TaskQueue): void {
     this.#waitingFor ??= { queue, since: performance.now() };

@@ -51,6 +51,16 @@ export class TaskQueue {
     return this.ready && this.eligible && !this.#atGate;
   }
 
+  /** It has no job that can start, and a new one would need no gate. */
+  get vacant(): boolean {
+    return this.eligible && !this.ready && !this.#gated;
+  }
+
+  get #gated(): boolean {
+    const { concurrency, rateLimit } = this.handling.task.settings;
+    return this.#keyed || concurrency !== undefined || rateLimit !== undefined;
+  }
+
   added(lane: number, backdated = false): void {
     this.#wake();
     if (lane === PERIOD_LANE) this.urgent = true;
@@ -112,7 +122,7 @@ export class TaskQueue {
 
   #gate(limit: number): Gate | undefined {
     const { concurrency, concurrencyPerKey, rateLimit } = this.handling.task.settings;
-    if (!this.#keyed && !concurrency && !rateLimit) return undefined;
+    if (!this.#gated) return undefined;
     const gate = {
       ...{ concurrency, concurrencyPerKey, rateLimit },
       window: this.#wide ? Math.max(limit, WIDE_WINDOW) : limit,

@@ -1,10 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { UNSTARTED, type Outcome } from '../model/outcome.ts';
 import { after } from '../runtime/wait.ts';
 import { exchange, type Exchanged } from '../store/claims/exchange.ts';
 import { isSuspect } from '../store/claims/pick.ts';
 import type { Owner } from '../store/claims/record.ts';
 import type { Context } from '../store/context.ts';
+import { isPlain } from '../store/jobs/add.ts';
+import { insertBatch, type NewJob } from '../store/jobs/insert.ts';
+import { writerOf } from '../store/jobs/writer.ts';
 import { Attempt } from './attempt.ts';
 import { execute, type Executor } from './execute.ts';
 import type { AttemptReport, Outbox } from './outbox.ts';
@@ -17,6 +21,15 @@ const LARGEST_BATCH = 1000;
 /** Below this, halving a batch so that two overlap costs more in round trips than it gains. */
 const SMALLEST_HALF = 50;
 const RETRY_AFTER = 250;
+
+/** Jobs that an exchange inserts for a caller. */
+interface Cargo {
+  jobs: NewJob[];
+  resolve: (ids: string[]) => void;
+  reject: (error: unknown) => void;
+}
+
+const isDueAndFree = (job: NewJob) => isPlain(job) && !job.delay && job.runAt === undefined && !job.concurrencyKey;
 
 export interface WorkerWiring {
   context: Context;
@@ -35,11 +48,12 @@ export class Worker {
   readonly running = new Set<Attempt>();
   /** A task that has not been asked for this many milliseconds is scanned from its head. */
   rescanAfter = 0;
+  /** How many exchanges it has begun. */
+  claims = 0;
   readonly #quarantine = new Quarantine();
   readonly #batch: number;
   #reserved = 0;
   #exchanges = 0;
-  #claims = 0;
   #takingSuspect = false;
   #booked = false;
   #pausedUntil = 0;
@@ -48,6 +62,7 @@ export class Worker {
   #onDrained: (() => void)[] = [];
   // Bound, or a handler would run in the async context of whichever request enqueued the job that woke the worker.
   readonly #pumpHere = AsyncResource.bind(() => this.#pump());
+  readonly #carryHere = AsyncResource.bind((request: Request, cargo: Cargo) => this.#exchange([], [request], cargo));
 
   constructor(private readonly wiring: WorkerWiring) {
     this.#batch = Math.min(LARGEST_BATCH, Math.max(SMALLEST_HALF, Math.ceil(wiring.concurrency / EXCHANGES_AT_ONCE)));
@@ -58,6 +73,23 @@ export class Worker {
     if (this.#booked) return;
     this.#booked = true;
     setImmediate(this.#pumpHere);
+  }
+
+  /**
+   * Stores new jobs in the transaction that claims them, which saves a commit between `enqueue` and the handler.
+   * It declines unless it has nothing else to do, so that no caller waits on other work.
+   */
+  carry(jobs: NewJob[]): Promise<string[]> | undefined {
+    const queue = this.queues.get(jobs[0]!.task);
+    const now = performance.now();
+    const idle = this.#exchanges === 0 && !this.#booked && now >= this.#pausedUntil && this.#free >= jobs.length;
+    if (!idle || !queue?.vacant || !jobs.every((job) => job.task === jobs[0]!.task && isDueAndFree(job)))
+      return undefined;
+    if (!this.wiring.mayClaim() || this.#quarantine.engaged) return undefined;
+    for (const job of jobs) queue.added(-(job.priority ?? 0));
+    // One more than it brings, to learn that the queue is empty again.
+    const request = queue.ask(jobs.length + Number(this.#free > jobs.length), 'report', now, this.rescanAfter);
+    return new Promise((resolve, reject) => void this.#carryHere(request, { jobs, resolve, reject }));
   }
 
   /** Resolves once no handler is running and every outcome is stored. */
@@ -73,6 +105,10 @@ export class Worker {
 
   get #empty(): boolean {
     return this.running.size === 0 && this.#exchanges === 0 && this.wiring.outbox.empty;
+  }
+
+  get #free(): number {
+    return Math.min(this.wiring.concurrency - this.running.size - this.#reserved, this.#batch);
   }
 
   #pump(): void {
@@ -98,7 +134,7 @@ export class Worker {
   }
 
   #requests(now: number): Request[] {
-    const free = Math.min(this.wiring.concurrency - this.running.size - this.#reserved, this.#batch);
+    const free = this.#free;
     if (free <= 0 || this.#takingSuspect || !this.wiring.mayClaim()) return [];
     const allowed = this.#quarantine.allowed(this.running, this.#empty);
     if (allowed === 'nothing') return [];
@@ -108,24 +144,32 @@ export class Worker {
     return shareSlots(askable, free).map(([queue, limit]) => queue.ask(limit, allowed, now, this.rescanAfter));
   }
 
-  async #exchange(reports: AttemptReport[], requests: Request[]): Promise<void> {
+  async #exchange(reports: AttemptReport[], requests: Request[], cargo?: Cargo): Promise<void> {
     const { context, owner, outbox } = this.wiring;
     const asks = requests.map((request) => request.ask);
     const slots = asks.reduce((sum, ask) => sum + ask.limit, 0);
-    const claim = ++this.#claims;
+    const claim = ++this.claims;
     this.#exchanges++;
     this.#reserved += slots;
     this.#takingSuspect = asks[0]?.suspects === 'take';
 
     let attempted: Exchanged | undefined;
-    const beforeCommit = (about: Exchanged) => (attempted = about);
-    const committed = await exchange(context.store.engine, { owner, claim, reports, asks, beforeCommit }).catch(
-      (error: unknown) => {
-        outbox.putBack(reports, error, attempted !== undefined);
-        this.#pausedUntil = performance.now() + RETRY_AFTER;
-        if (!this.#closed) this.wiring.onError(error);
-      },
-    );
+    let committed: Exchanged | undefined;
+    try {
+      committed = await exchange(context.store.engine, {
+        ...{ owner, claim, reports, asks },
+        insert: cargo && ((tx) => insertBatch(writerOf(tx), cargo.jobs)),
+        beforeCommit: (about) => (attempted = about),
+      });
+      cargo?.resolve(committed.inserted!);
+      // The caller goes on first, as it would have: a handler may block.
+      if (cargo) await nextTurn();
+    } catch (error) {
+      cargo?.reject(error);
+      outbox.putBack(reports, error, attempted !== undefined);
+      this.#pausedUntil = performance.now() + RETRY_AFTER;
+      if (!this.#closed) this.wiring.onError(error);
+    }
 
     this.#exchanges--;
     this.#reserved -= slots;
@@ -137,15 +181,14 @@ export class Worker {
   }
 
   /** A claim whose commit was never answered may or may not hold. Its jobs are given back, under the same fence. */
-  #receive(requests: Request[], { answers, claimedAt }: Exchanged, claim: number, committed: boolean): void {
+  #receive(requests: Request[], { answers }: Exchanged, claim: number, committed: boolean): void {
     const mayStart = committed && !this.#closed && this.wiring.mayClaim();
-    const attempts = requests.map(({ queue }, index) => {
+    const claimedAt = new Date();
+    requests.forEach(({ queue }, index) => {
       const { jobs, suspect } = answers[index]!;
       if (suspect) this.#quarantine.sighted(queue);
-      return jobs.map((row) => new Attempt(queue.handling, row, claim, claimedAt));
-    });
-    requests.forEach(({ queue }, index) => {
-      for (const attempt of attempts[index]!) {
+      for (const row of jobs) {
+        const attempt = new Attempt(queue.handling, row, claim, claimedAt);
         if (mayStart) this.#start(queue, attempt);
         else this.#report(attempt, UNSTARTED);
       }

@@ -11,6 +11,8 @@ export interface Exchange {
   claim: number;
   reports: Report[];
   asks: Ask[];
+  /** Inserts jobs ahead of the selects, so that they can be stored and claimed by one commit. */
+  insert?: (tx: Transaction) => Promise<string[]>;
   /** Told what is about to commit, since the answer to the commit may never come. */
   beforeCommit(exchanged: Exchanged): void;
 }
@@ -20,10 +22,8 @@ export interface Exchanged {
   receipts: Receipt[];
   /** One for each ask. */
   answers: Answer[];
-  claimedAt: Date;
+  inserted?: string[];
 }
-
-const NOTHING: Answer = { jobs: [], more: false };
 
 /**
  * The one path by which a job starts and ends. It stores the outcomes of finished jobs, selects the next ones
@@ -33,38 +33,28 @@ const NOTHING: Answer = { jobs: [], more: false };
 export function exchange(db: Database, request: Exchange): Promise<Exchanged> {
   const { owner, claim, reports, asks } = request;
   return db.transaction(async (tx) => {
-    const [receipts, picks, gates, { paused, now }] = await Promise.all([
-      record(tx, owner, reports),
-      Promise.all(asks.map(async (ask) => (ask.gate ? undefined : pick(tx, ask)))),
-      Promise.all(asks.map(async (ask) => ask.gate && enterGate(tx, ask.task))),
-      readState(tx, asks),
+    const recording = record(tx, owner, reports);
+    const [receipts, inserted, ...answers] = await Promise.all([
+      recording,
+      request.insert?.(tx),
+      ...asks.map(async (ask) => {
+        if (!ask.gate) return pick(tx, ask);
+        // After the outcomes, so that the slots and keys which they give up count as free.
+        const [row] = await Promise.all([enterGate(tx, ask.task), recording]);
+        return admit(tx, ask, ask.gate, row);
+      }),
     ]);
-    // After the outcomes, so that the slots and keys which they give up count as free.
-    const answers = await Promise.all(
-      asks.map(async (ask, index) =>
-        ask.gate ? admit(tx, ask, ask.gate, gates[index]) : paused.includes(ask.task) ? NOTHING : picks[index]!,
-      ),
-    );
 
     const ids = answers.flatMap((answer) => answer.jobs.map((job) => job.id));
     if (ids.length) {
       tx.later(sql`
         UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY)
         SET status = 'running', server_id = ${idOf(owner.id)}, claim = ${claim}, attempt = attempt + 1,
-          claimed_at = ${NOW}, changed_at = ${NOW}, held = 0, unopposed = 0, cancel_requested = 0
+          claimed_at = ${NOW}, changed_at = claimed_at, held = 0, unopposed = 0, cancel_requested = 0
         WHERE ${idIn(ids)}`);
     }
-    const exchanged = { receipts, answers, claimedAt: now };
+    const exchanged = { receipts, answers, inserted };
     request.beforeCommit(exchanged);
     return exchanged;
   });
-}
-
-async function readState(tx: Transaction, asks: Ask[]): Promise<{ paused: string[]; now: Date }> {
-  if (asks.length === 0) return { paused: [], now: new Date(0) };
-  const rows = await tx.rows<{ name: string; paused: number; now: Date }>(sql`
-    SELECT name, paused, ${NOW} AS now FROM ${tx.tables.tasks} WHERE name IN (${asks.map((ask) => ask.task)})`);
-  // A task whose row someone deleted waits until it has been declared again.
-  const paused = asks.map((ask) => ask.task).filter((task) => rows.find((row) => row.name === task)?.paused !== 0);
-  return { paused, now: rows[0]?.now ?? new Date(0) };
 }

@@ -60,11 +60,12 @@ export const isSuspect = (job: { crashes: number }) => job.crashes >= CRASHES_BE
 export const visibleTo = ({ suspects }: Ask): Sql =>
   suspects === 'ignore' ? sql`AND crashes < ${CRASHES_BEFORE_ALONE}` : EMPTY;
 
-/** Locks the next due jobs of a task that has no limits, by the queue index. */
+/** Locks the next due jobs of a task that has no limits, by the queue index. The pause is read once, before the scan. */
 export async function pick(tx: Transaction, ask: Ask): Promise<Answer> {
   const rows = await tx.rows<Picked>(sql`
     SELECT ${PICKED} FROM ${tx.tables.jobs} FORCE INDEX (queue)
     WHERE status = 'pending' AND task = ${ask.task} AND ${startable(ask.from)} ${visibleTo(ask)}
+      AND (SELECT paused FROM ${tx.tables.tasks} WHERE name = ${ask.task}) = 0
     ORDER BY lane, lane_at, id LIMIT ${ask.limit} FOR UPDATE SKIP LOCKED`);
   if (rows.some((row) => row.key !== null)) return { jobs: [], more: true, keyed: true };
   const suspect = ask.suspects === 'report' && rows.some(isSuspect);

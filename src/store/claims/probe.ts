@@ -1,11 +1,11 @@
 import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
-import { idIn, type RowId } from '../database/ids.ts';
+import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Database } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasNews } from '../jobs/dependencies.ts';
 import type { Position } from './position.ts';
 
-export const PROMOTION_BATCH = 1000;
+const PROMOTION_BATCH = 1000;
 
 export interface TaskSighting {
   name: string;
@@ -17,6 +17,15 @@ export interface TaskSighting {
   held?: boolean;
 }
 
+export interface Probed {
+  sightings: TaskSighting[];
+  /** Some parent has ended, and its children have yet to hear. */
+  news: boolean;
+  lastId: RowId;
+  /** The database's own time for it, in milliseconds. */
+  cost: number;
+}
+
 interface Row {
   name: string;
   paused: number;
@@ -24,11 +33,20 @@ interface Row {
   dueIn: number | null;
   lastLane: number | null;
   news: number;
+  lastId: RowId;
   micros: number;
 }
 
-/** Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint. */
-export async function probe(db: Database, tasks: string[], withHeld: boolean) {
+/**
+ * Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint.
+ * While the highest job id is still `unlessLastIs`, it reads nothing else and gives nothing.
+ */
+export async function probe(
+  db: Database,
+  tasks: string[],
+  { withHeld, unlessLastIs }: { withHeld: boolean; unlessLastIs?: RowId },
+): Promise<Probed | undefined> {
+  const lastId = sql`(SELECT COALESCE(MAX(id), 0) FROM ${db.tables.jobs})`;
   // MySQL sorts every row of a correlated subquery unless the order names the index from its first column.
   const first = (column: Sql, where: Sql, order = 'status, task, lane, lane_at, id') => sql`(
     SELECT ${column} FROM ${db.tables.jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = t.name ${where}
@@ -37,8 +55,11 @@ export async function probe(db: Database, tasks: string[], withHeld: boolean) {
     SELECT name, paused, ${first(raw(`CONCAT(lane, ',', lane_at, ',', id)`), EMPTY)} AS head,
       TIMESTAMPDIFF(MICROSECOND, ${NOW}, ${first(raw('lane_at'), sql`AND lane = ${PARKED_LANE}`)}) DIV 1000 AS dueIn,
       ${withHeld ? first(raw('lane'), EMPTY, 'status DESC, task DESC, lane DESC') : null} AS lastLane,
-      ${hasNews(db.tables)} AS news, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
-    FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})`);
+      ${hasNews(db.tables)} AS news, ${lastId} AS lastId, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
+    FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})
+      ${unlessLastIs === undefined ? EMPTY : sql`AND ${lastId} <> ${idOf(unlessLastIs)}`}`);
+  const last = rows.at(-1);
+  if (!last) return undefined;
 
   const sightings = rows.map(({ name, paused, head, dueIn, lastLane }): TaskSighting => {
     if (paused || head === null) return { name, held: false };
@@ -50,7 +71,7 @@ export async function probe(db: Database, tasks: string[], withHeld: boolean) {
       held: lastLane === null ? undefined : lastLane >= FIRST_HELD_LANE,
     };
   });
-  return { sightings, news: rows[0]?.news === 1, cost: Math.max(0, rows.at(-1)?.micros ?? 0) / 1000 };
+  return { sightings, news: last.news === 1, lastId: last.lastId, cost: Math.max(0, last.micros) / 1000 };
 }
 
 /** Moves parked jobs whose time has come up to their own lanes. Gives how many, for each task. */

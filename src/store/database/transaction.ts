@@ -1,3 +1,4 @@
+import { TickrowError } from '../../model/errors.ts';
 import type { Connection } from './connection.ts';
 import type { Changes, Transaction } from './session.ts';
 import { sql, type Sql } from './sql.ts';
@@ -20,6 +21,7 @@ interface Trip {
 class Pipeline implements Transaction {
   readonly idStep: number;
   #trip: Trip = { statements: [BEGIN], characters: 0 };
+  #ended = false;
   #previous: Promise<unknown[]> = Promise.resolve([]);
 
   constructor(
@@ -47,6 +49,8 @@ class Pipeline implements Transaction {
   }
 
   async rollBack(): Promise<void> {
+    // Work that was running beside whatever failed must send nothing more on a connection that is about to be reused.
+    this.#ended = true;
     await this.#previous.catch(() => {});
     await this.connection.send([ROLLBACK]).catch(() => this.connection.destroy());
   }
@@ -61,6 +65,7 @@ class Pipeline implements Transaction {
     const trip = this.#trip;
     return (trip.results ??= this.#previous =
       this.#previous.then(() => {
+        if (this.#ended) throw new TickrowError('DATABASE_ERROR', 'The transaction has been rolled back');
         if (this.#trip === trip) this.#trip = { statements: [], characters: 0 };
         return this.connection.send(trip.statements);
       }));
