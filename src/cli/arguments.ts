@@ -1,0 +1,39 @@
+import { text as readAll } from 'node:stream/consumers';
+import { InvalidArgumentError, type Command } from 'commander';
+import { TickrowError } from '../model/errors.ts';
+
+/** For an option whose second value would silently replace the first, and so change other jobs than were meant. */
+export function once(text: string, previous: string | undefined): string {
+  if (previous !== undefined) throw new InvalidArgumentError('Give this option only once.');
+  return text;
+}
+
+export const each = (text: string, previous: string[] = []) => [...previous, text];
+
+export function integer(text: string): number {
+  if (!/^\s*[+-]?\d+\s*$/.test(text)) throw new InvalidArgumentError('Expected a whole number.');
+  return Number(text);
+}
+
+/** A bare number would be milliseconds, where someone at a terminal means seconds or minutes. */
+export function withUnit(text: string): string {
+  if (Number(text) > 0) throw new InvalidArgumentError('Add a unit, as in 30s or 10m.');
+  return text;
+}
+
+/** JSON text, or `-` for what comes on stdin. */
+export async function readPayload(given: string | undefined): Promise<unknown> {
+  if (given === undefined) return undefined;
+  const json = given === '-' ? await readAll(process.stdin) : given;
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new TickrowError('INVALID_PAYLOAD', `The payload is not JSON. Quote it for the shell, as in '{"id": 7}'`);
+  }
+}
+
+export const addCalendarOptions = (command: Command) =>
+  command
+    .option('--timezone <zone>', 'such as Europe/Berlin (default: UTC)')
+    .option('--dialect <dialect>', 'unix, spring or quartz (default: by the number of fields)')
+    .option('--except <times>', 'a date, a range of dates or a cron expression to leave out; repeatable', each);

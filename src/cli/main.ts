@@ -1,0 +1,60 @@
+#!/usr/bin/env node
+import { Command, CommanderError, Option } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
+import { EXIT, EXIT_HELP, report } from './exit.ts';
+import { inertLines } from './inert.ts';
+
+type Define = (command: Command) => unknown;
+
+const COMMANDS: Record<string, [summary: string, load: () => Promise<Define>]> = {
+  status: ['show the cluster at a glance', async () => (await import('./status.ts')).defineStatus],
+  jobs: ['find, enqueue, retry, cancel and remove jobs', async () => (await import('./jobs.ts')).defineJobs],
+  schedules: ['inspect, run and edit schedules', async () => (await import('./schedules.ts')).defineSchedules],
+  tasks: ['list, pause and resume tasks', async () => (await import('./cluster.ts')).defineTasks],
+  servers: ['list the servers', async () => (await import('./cluster.ts')).defineServers],
+  locks: ['list and release locks', async () => (await import('./cluster.ts')).defineLocks],
+  next: ['explain a cron expression, and show its next runs', async () => (await import('./next.ts')).defineNext],
+  migrate: ['make or upgrade the tables', async () => (await import('./migrate.ts')).defineMigrate],
+  dashboard: ['serve the dashboard and the REST API', async () => (await import('./dashboard.ts')).defineDashboard],
+  work: ['run a module’s scheduler as a server', async () => (await import('./work.ts')).defineWork],
+};
+
+async function addLock(program: Command): Promise<void> {
+  const [{ lockCommand }, { open }] = await Promise.all([import('./lock.ts'), import('./open.ts')]);
+  // A crontab may be all that uses this database, so this command alone makes the tables.
+  program.addCommand(lockCommand(() => open(program, { migrate: true })).copyInheritedSettings(program));
+}
+
+async function main(words: string[]): Promise<void> {
+  const program = new Command('tickrow')
+    .description(manifest.description)
+    .version(manifest.version)
+    .addOption(new Option('--database <url>', 'mysql://user:password@host/schema').env('DATABASE_URL'))
+    .addOption(new Option('--table-prefix <prefix>', 'if not tickrow_').env('TICKROW_TABLE_PREFIX'))
+    .option('--json', 'print JSON, as the REST API does')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text, write) => write(inertLines(text)) })
+    .addHelpText('after', EXIT_HELP)
+    .exitOverride();
+
+  // A command that is not named needs only its summary, so its libraries are not loaded.
+  for (const [name, [summary, load]] of Object.entries(COMMANDS)) {
+    const command = program.command(name).description(summary);
+    if (words.includes(name)) (await load())(command);
+  }
+  if (words.includes('lock')) await addLock(program);
+  else program.command('lock').description('run a command on one host at a time');
+
+  await program.parseAsync(words, { from: 'user' });
+}
+
+// A reader that has seen enough, such as `head`, is no failure. A full disk is.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE' && !process.exitCode) report(error);
+});
+process.stderr.on('error', () => {});
+
+main(process.argv.slice(2)).catch((error: unknown) => {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode && EXIT.usage;
+  else report(error);
+});

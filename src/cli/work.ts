@@ -1,0 +1,84 @@
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Command } from 'commander';
+import { counted, listed } from '../admin/wording.ts';
+import { duration, HOUR } from '../model/duration.ts';
+import { TickrowError } from '../model/errors.ts';
+import { validate } from '../model/validate.ts';
+import type { Scheduler } from '../scheduler.ts';
+import { withUnit } from './arguments.ts';
+import { fail, report, say } from './exit.ts';
+import { firstSignal } from './signals.ts';
+
+interface Exports {
+  default?: Exports;
+  scheduler?: unknown;
+}
+
+// The build turns import() into require(), which cannot load a module that has a top-level await.
+// eslint-disable-next-line @typescript-eslint/no-implied-eval
+const importModule = (url: string) => (new Function('url', 'return import(url)') as Import)(url);
+type Import = (url: string) => Promise<Exports>;
+
+const isScheduler = (value: unknown): value is Scheduler =>
+  ['start', 'stop', 'enqueue'].every(
+    (method) => typeof (Object(value) as Record<string, unknown>)[method] === 'function',
+  );
+
+/** Finds the file as `node` would, with or without its extension. */
+function locate(file: string): string {
+  try {
+    return createRequire(resolve('tickrow')).resolve(resolve(file));
+  } catch {
+    throw new TickrowError('INVALID_ARGUMENT', `There is no module at ${resolve(file)}`);
+  }
+}
+
+async function loadScheduler(file: string): Promise<Scheduler> {
+  const exported = await importModule(pathToFileURL(locate(file)).href);
+  // What CommonJS exports comes as the default.
+  for (const candidate of [
+    exported.scheduler,
+    exported.default,
+    exported.default?.scheduler,
+    exported.default?.default,
+  ]) {
+    const value: unknown = await candidate;
+    if (isScheduler(value)) return value;
+  }
+  throw new TickrowError('INVALID_ARGUMENT', `${file} must export a scheduler, as its default or as \`scheduler\``);
+}
+
+async function work(file: string, given: string): Promise<void> {
+  const grace = validate(duration, given, '--grace');
+  let signalled = false;
+  const signal = firstSignal().finally(() => (signalled = true));
+  const scheduler = await loadScheduler(file);
+  // It must outlast an outage in which it has no connection open.
+  setInterval(() => {}, HOUR);
+  if (!signalled) await Promise.race([scheduler.start(), signal]);
+  if (!signalled) say(`Working on ${file} as process ${process.pid}`);
+
+  say(`${await signal}: running jobs have ${given} to finish. A second signal ends them at once`);
+  const { stragglers } = await scheduler.stop({ grace });
+  const names = stragglers.map(({ id, task }) => `${id} (${task})`);
+  if (names.length) fail(`Ended ${counted(names.length, 'job')} that outlasted the grace: ${listed(names)}`);
+}
+
+export function defineWork(command: Command): void {
+  command
+    .argument('<module>', 'a file that exports a scheduler, as its default or as `scheduler`')
+    .option('--grace <duration>', 'how long running jobs get after SIGTERM or SIGINT', withUnit, '25s')
+    .action(async (file: string, { grace }: { grace: string }) => {
+      if (['database', 'tablePrefix'].some((name) => command.getOptionValueSourceWithGlobals(name) === 'cli')) {
+        command.error('error: the module chooses its database and tables, so work takes neither option');
+      }
+      await work(file, grace).catch(report);
+      // The module's own pools and timers would keep the process alive.
+      await Promise.all(
+        [process.stdout, process.stderr].map((stream) => new Promise((done) => stream.write('', done))),
+      );
+      process.exit();
+    });
+}
