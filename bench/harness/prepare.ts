@@ -1,10 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
-import { cp, symlink } from 'node:fs/promises';
+import { cp, mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { temporaryFolder } from '../../scripts/services/local.ts';
-import { run } from '../../scripts/services/program.ts';
+import { tetherFolder } from '../../scripts/services/tether.ts';
 import { NODE } from './actor.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -28,11 +27,14 @@ export function installPeers(): void {
 
 /** Builds the package from a copy of the checkout, so that neither dist/ nor edits during a run matter. */
 export async function buildPackage(): Promise<string> {
-  const { path } = await temporaryFolder('bench');
+  // Under the checkout, where TypeScript can name the packages behind the link.
+  await mkdir(join(ROOT, '.cache'), { recursive: true });
+  const path = await mkdtemp(join(ROOT, '.cache/bench-package-'));
+  tetherFolder(path);
   for (const name of BUILD_INPUTS.filter((input) => existsSync(join(ROOT, input)))) {
     await cp(join(ROOT, name), join(path, name), { recursive: true });
   }
   await symlink(join(ROOT, 'node_modules'), join(path, 'node_modules'));
-  await run('npm', ['run', '--silent', 'build'], { cwd: path });
+  execFileSync('npm', ['run', '--silent', 'build'], { cwd: path, stdio: ['ignore', 2, 2] });
   return path;
 }

@@ -2,12 +2,12 @@ import { pino } from 'pino';
 import type { SchedulerOptions } from '../../src/index.ts';
 import { load } from './product.js';
 
-const SHOWN = 3;
+const SHOWN = 1;
 
-/** A migrated scheduler from the built package. Its warnings and errors are counted, and the first few shown. */
+/** A migrated scheduler from the built package. Its warnings and errors are counted, and the first is shown. */
 export async function openScheduler(url: string, options: Partial<SchedulerOptions> = {}) {
   let complaints = 0;
-  const write = (line: string) => void (complaints++ < SHOWN && console.error(`tickrow: ${line.slice(0, 500).trim()}`));
+  const write = (line: string) => void (complaints++ < SHOWN && console.error(`tickrow: ${line.slice(0, 300).trim()}`));
   const logger = pino({ level: 'warn', base: null, timestamp: false }, { write });
   const scheduler = load('tickrow').createScheduler({ database: url, logger, ...options });
   await scheduler.migrate();

@@ -38,6 +38,16 @@ export async function watchDatabase(url: string) {
   };
 }
 
+/** Waits a little for InnoDB to clear up after earlier work, which is not the cost of being idle. */
+export async function settle(url: string): Promise<void> {
+  await using sql = await openSql(url);
+  const unpurged = () =>
+    sql.value("SELECT count FROM information_schema.innodb_metrics WHERE name = 'trx_rseg_history_len'");
+  const deadline = now() + 1500;
+  do await sleep(150);
+  while (Number(await unpurged()) > 50 && now() < deadline);
+}
+
 /** Statements a second, and the database's CPU in percent of one core, over the next `ms`. */
 export async function idleCost(url: string, ms: number) {
   const stop = await watchDatabase(url);

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { addFinishedJobs, addJobsBehindOneKey, addWaitingJobs, setPaused } from '../harness/ballast.ts';
 import type { Bench, Section } from '../harness/bench.ts';
 import { drain, openQueue } from '../harness/drain.ts';
 import { figure, table, verdict } from '../harness/report.ts';
 import { openSql, type Store } from '../harness/servers.ts';
-import { idleCost } from '../harness/usage.ts';
+import { idleCost, settle } from '../harness/usage.ts';
 import type { Setup } from '../systems/queue.ts';
 
 const JOBS = 25_000;
@@ -44,7 +43,7 @@ async function measure(bench: Bench, url: string, setup?: Partial<Setup>) {
   await using queue = await openQueue({ url, mode: 'default', ...setup });
   await queue.call.load(count);
   const { rate, statements, databaseCpu } = await drain(bench, [queue], count, url);
-  await sleep(250);
+  await settle(url);
   const idle = await idleCost(url, 1000);
   await queue.call.stop();
   return { rate, statements, databaseCpu, ...idle };

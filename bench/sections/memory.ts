@@ -46,8 +46,8 @@ async function busy(bench: Bench) {
     await until(`${jobs} jobs to run`, async () => (await server.call.progress()) >= jobs, { every: 50 });
     const memory = await server.call.memory();
     first ??= memory;
-    const flat =
-      jobs === count ? `heap within 5 MiB of the first: ${verdict(memory.heap - first.heap, (rise) => rise < 5)}` : '';
+    const rise = Math.max(memory.resident / first.resident, memory.heap / first.heap);
+    const flat = jobs === count ? `both within 15% of the first: ${verdict(rise, (ratio) => ratio <= 1.15)}` : '';
     rows.push([`after ${figure(jobs)} jobs at concurrency ${CONCURRENCY}`, ...cells(memory), flat]);
   }
   const once = await server.call.ranOnce();

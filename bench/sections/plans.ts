@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { startActor } from '../harness/actor.ts';
 import { addFinishedJobs, addIdleSchedules, addWaitingJobs } from '../harness/ballast.ts';
 import type { Bench, Section } from '../harness/bench.ts';
+import { copyRow } from '../harness/copy-row.ts';
 import { drain, openQueue } from '../harness/drain.ts';
 import { figure, table } from '../harness/report.ts';
 import { openScheduler } from '../harness/scheduler.ts';
@@ -20,13 +21,14 @@ interface Step {
 /** Runs against `url`, which records it. */
 type Workload = (bench: Bench, url: string, jobs: number) => Promise<void>;
 
-const HAS_A_PLAN = /^\(*\s*(SELECT|UPDATE|DELETE|WITH|(INSERT|REPLACE)\b.*\bSELECT)\b/i;
-const FEATURES = 'pruned plain transaction duplicates priority limit keys rate retries dependencies'.split(' ');
+const BALLAST = 40_000;
+const HAS_A_PLAN = /^\(*\s*(SELECT|UPDATE|DELETE|WITH|(INSERT|REPLACE)\b.*\bSELECT)\b/is;
+const FEATURES = 'pruned deleted plain transaction duplicates priority limit keys rate retries dependencies'.split(' ');
 
 const withFeature =
   (feature: string): Workload =>
   async (bench, url, jobs) => {
-    await using queue = await openQueue({ url, mode: feature === 'priority' ? 'delete' : 'default', feature });
+    await using queue = await openQueue({ url, mode: 'default', feature });
     await queue.call.load(jobs);
     await drain(bench, [queue], jobs, url);
     if (feature === 'pruned') await sleep(3000); // The heartbeat, the reaper and the pruner come round too.
@@ -47,9 +49,9 @@ function faultsOf(plan: Step[]): string[] {
   // A table named like <derived2> is the statement's own result so far.
   return plan
     .filter((step) => step.table && !step.table.startsWith('<'))
-    .flatMap(({ table, type, Extra }) => [
-      ...(type === 'ALL' ? [`full scan of ${table}`] : []),
-      ...(type === 'index' ? [`full index scan of ${table}`] : []),
+    .flatMap(({ table, type, rows, Extra }) => [
+      ...(type === 'ALL' ? [`full scan of ${table} (${rows} rows)`] : []),
+      ...(type === 'index' ? [`full index scan of ${table} (${rows} rows)`] : []),
       ...(Extra?.includes('filesort') ? [`filesort of ${table}`] : []),
     ]);
 }
@@ -61,31 +63,62 @@ async function record(url: string, work: (relayed: string) => Promise<void>): Pr
   return (await relay.call.recorded()).flatMap(statementsIn);
 }
 
+/** One example of each distinct statement. The product quotes its tables' names, and the benchmark's own probes do not. */
+const examplesOf = (sent: string[]) =>
+  new Map(
+    sent
+      .filter((text) => HAS_A_PLAN.test(text) && /`tickrow_(?!migrations)/.test(text))
+      .map((text) => [shapeOf(text), text]),
+  );
+
+async function addBallast(url: string, count: number) {
+  await addFinishedJobs(url, count, 'old');
+  await addWaitingJobs(url, count, 'bench', { delay: '30d' });
+  await addWaitingJobs(url, count, 'ballast');
+  await addIdleSchedules(url, Math.ceil(count / 4));
+}
+
+/** Gives each of the finished jobs a key, an attempt and a parent, copied from those that the workloads left. */
+async function fillSideTables(url: string, count: number) {
+  const id = 'numbers.n + 1';
+  const columns: Record<string, Record<string, string>> = {
+    keys: { name: "CONCAT('old-', numbers.n)", job_id: id },
+    history: { job_id: id },
+    dependencies: { parent_id: id, child_id: `${id} + 1` },
+  };
+  for (const [name, vary] of Object.entries(columns)) {
+    await copyRow(url, { table: `tickrow_${name}`, where: 'TRUE', count: count - 1, vary });
+  }
+}
+
 async function explainAll(bench: Bench, size: 'tiny' | 'large') {
-  const [jobs, ballast] = size === 'tiny' ? [10, 0] : [200, bench.size(100_000)];
   await using store = await bench.store();
   await using sql = await openSql(store.url);
   await sql.rows('SET NAMES utf8mb4 COLLATE utf8mb4_bin');
   await (await openScheduler(store.url)).scheduler.stop();
-  if (ballast > 0) {
-    await addFinishedJobs(store.url, ballast, 'old');
-    await addWaitingJobs(store.url, ballast, 'bench', { delay: '30d' });
-    await addWaitingJobs(store.url, ballast, 'ballast');
-    await addIdleSchedules(store.url, Math.ceil(ballast / 10));
+
+  const shapes = new Map<string, { faults: string[]; example: string; plan: Step[] }>();
+  async function explain(sent: string[]) {
+    for (const [shape, example] of examplesOf(sent)) {
+      const plan = await sql.rows<Step>(`EXPLAIN ${example}`);
+      const faults = [...new Set(faultsOf(plan))];
+      if (faults.length >= (shapes.get(shape)?.faults.length ?? 0)) shapes.set(shape, { faults, example, plan });
+    }
   }
 
-  const shapes = new Map<string, { faults: Set<string>; example: string; plan: Step[] }>();
-  for (const workload of [...FEATURES.map(withFeature), schedulesAndLocks]) {
-    const sent = await record(store.url, (url) => workload(bench, url, jobs));
-    for (const [shape, example] of new Map(sent.map((statement) => [shapeOf(statement), statement]))) {
-      if (!HAS_A_PLAN.test(shape) || !shape.includes('tickrow_') || /information_schema/i.test(shape)) continue;
-      const plan = await sql.rows<Step>(`EXPLAIN ${example}`);
-      const known = shapes.get(shape);
-      const faults = new Set([...(known?.faults ?? []), ...faultsOf(plan)]);
-      if (!known || faults.size > known.faults.size) shapes.set(shape, { faults, example, plan });
-    }
-    if (size === 'tiny')
+  const workloads = [...FEATURES.map(withFeature), schedulesAndLocks];
+  const run = (workload: Workload, jobs: number) => record(store.url, (url) => workload(bench, url, jobs));
+  if (size === 'tiny') {
+    for (const workload of workloads) {
+      await explain(await run(workload, 10));
       for (const name of ['jobs', 'keys', 'dependencies']) await sql.rows(`DELETE FROM tickrow_${name}`);
+    }
+  } else {
+    await addBallast(store.url, bench.size(BALLAST));
+    const sent: string[] = [];
+    for (const workload of workloads) sent.push(...(await run(workload, 200)));
+    await fillSideTables(store.url, bench.size(BALLAST));
+    await explain(sent);
   }
   return shapes;
 }
@@ -98,13 +131,12 @@ export const plans: Section = {
     const flagged: string[][] = [];
     for (const size of (['tiny', 'large'] as const).filter(bench.wants)) {
       const shapes = [...(await explainAll(bench, size))];
-      const faulty = shapes.filter(([, { faults }]) => faults.size > 0);
+      const faulty = shapes.filter(([, { faults }]) => faults.length > 0);
       summary.push([size, figure(shapes.length), figure(faulty.length)]);
-      for (const [shape, { faults }] of faulty)
-        flagged.push([size, [...faults].join(', '), `\`${shape.slice(0, 160)}\``]);
+      for (const [shape, { faults }] of faulty) flagged.push([size, faults.join(', '), `\`${shape.slice(0, 160)}\``]);
 
       const file = bench.outputFile(`plans ${size}.json`);
-      const full = shapes.map(([, { faults, example, plan }]) => ({ faults: [...faults], example, plan }));
+      const full = shapes.map(([, explained]) => explained);
       await writeFile(file, JSON.stringify(full, null, 2));
       console.error(`Every plan is in ${file}`);
     }

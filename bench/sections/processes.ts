@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startActors } from '../harness/actor.ts';
 import type { Section } from '../harness/bench.ts';
 import { drain, type QueueModule } from '../harness/drain.ts';
 import { figure, sum, table } from '../harness/report.ts';
-import { idleCost } from '../harness/usage.ts';
+import { idleCost, settle } from '../harness/usage.ts';
 
 const COUNTS = ['1', '4', '16'];
 
@@ -19,7 +18,7 @@ export const processes: Section = {
       await Promise.all(workers.map(({ call }) => call.open('tickrow', { url: store.url, mode: 'default' })));
       await workers[0]!.call.load(jobs);
       const drained = await drain(bench, workers, jobs, store.url);
-      await sleep(250);
+      await settle(store.url);
       const idle = await idleCost(store.url, 1000);
       const complaints = sum(await Promise.all(workers.map(({ call }) => call.complaints())));
       if (complaints > 0) throw new Error(`The servers logged ${complaints} warnings and errors`);

@@ -80,6 +80,7 @@ export const FEATURES: Record<string, Feature> = {
     },
   },
   large: { producer: async (_, enqueue) => (payload) => enqueue({ ...payload, text: LARGE_TEXT }) },
+  deleted: { task: { keep: { done: 0 } } },
   pruned: { task: { keep: { done: 1 } } },
   /** The ballast behind one key has negative numbers, and its first job never ends. */
   'held-key': { handler: (ran) => async (payload, job) => (payload.n < 0 ? untilAborted(job) : ran(payload)) },
