@@ -1,8 +1,8 @@
 import { FIRST_HELD_LANE, PERIOD_LANE } from '../model/lane.ts';
 import type { Answer, Ask, Gate } from '../store/claims/pick.ts';
-import { isBefore, type Position } from '../store/claims/position.ts';
 import type { TaskSighting } from '../store/claims/probe.ts';
 import type { Attempt } from './attempt.ts';
+import { Cursor } from './cursor.ts';
 import type { Handling } from './registry.ts';
 
 /** A task whose handlers end sooner than this, in milliseconds, gives its slots back about as fast as it gets them. */
@@ -13,7 +13,9 @@ const WIDE_WINDOW = 1000;
 export interface Request {
   queue: TaskQueue;
   ask: Ask;
-  /** Takes the answer, or nothing if the claim failed. */
+  /** Takes the answer before it has committed, so that the next claim need not scan the same jobs. */
+  selected: (answer: Answer) => void;
+  /** Takes the answer once it has, or nothing if the claim failed. */
   settle: (answer?: Answer) => void;
 }
 
@@ -30,8 +32,8 @@ export class TaskQueue {
   askedAt = 0;
   /** By `performance.now()`. */
   blockedUntil = 0;
+  readonly #cursor = new Cursor();
   #news = 0;
-  #from?: Position;
   #typicalDuration = Infinity;
   #keyed = false;
   #wide = false;
@@ -64,14 +66,18 @@ export class TaskQueue {
   added(lane: number, backdated = false): void {
     this.#wake();
     if (lane === PERIOD_LANE) this.urgent = true;
-    if (backdated || lane < (this.#from?.lane ?? lane)) this.#from = undefined;
+    this.#cursor.added(lane, backdated);
   }
 
-  sighted({ head, held }: TaskSighting): void {
-    if (held) this.#keyed = this.#sweepDue = true;
-    if (head || held) this.#wake();
-    if (head?.lane === PERIOD_LANE) this.urgent = true;
-    if (head && (!this.#from || isBefore(head, this.#from))) this.#from = head;
+  /** Call as a probe begins. What comes back takes what it saw. */
+  beginProbe(): (sighting: TaskSighting) => void {
+    const sawHead = this.#cursor.beginProbe();
+    return ({ head, held }) => {
+      if (head) sawHead(head, this.ready);
+      if (head?.lane === PERIOD_LANE) this.urgent = true;
+      if (held) this.#keyed = this.#sweepDue = true;
+      if (head || held) this.#wake();
+    };
   }
 
   ended({ row, duration }: Attempt): void {
@@ -88,29 +94,36 @@ export class TaskQueue {
   /** Sets `limit` slots aside. */
   ask(limit: number, suspects: Ask['suspects'], now: number, rescanAfter: number): Request {
     // A scan from the head sees a new job of higher priority at once, so it is used whenever it can be afforded.
-    const from = now - this.askedAt > rescanAfter || suspects === 'take' ? undefined : this.#from;
-    const ask: Ask = { task: this.handling.task.name, limit, from, suspects, gate: this.#gate(limit) };
-    const [news, before] = [this.#news, this.#from];
+    if (now - this.askedAt > rescanAfter || suspects === 'take') this.#cursor.added(PERIOD_LANE, true);
+    const ask: Ask = {
+      task: this.handling.task.name,
+      limit,
+      from: this.#cursor.position,
+      suspects,
+      gate: this.#gate(limit),
+    };
+    const [news, advance] = [this.#news, this.#cursor.beginClaim()];
     this.askedAt = now;
     this.running += limit;
     this.#atGate = ask.gate !== undefined;
 
+    const selected = (answer: Answer) => {
+      advance(answer.reached, false);
+      this.#learn(answer, news === this.#news);
+    };
     const settle = (answer?: Answer) => {
       this.running -= limit;
       if (ask.gate) this.#atGate = false;
       if (!answer || answer.blockedFor) for (const key of ask.gate?.freed ?? []) this.#freed.add(key);
-      if (answer) this.#learn(answer, news === this.#news, before);
+      if (answer) advance(answer.reached, true);
+      else this.added(0, true);
     };
-    return { queue: this, ask, settle };
+    return { queue: this, ask, selected, settle };
   }
 
-  #learn(answer: Answer, nothingNew: boolean, before: Position | undefined): void {
+  #learn(answer: Answer, nothingNew: boolean): void {
     if (nothingNew && !answer.more && !answer.suspect) this.ready = false;
     if (nothingNew && answer.jobs.at(-1)?.schedule == null && !(answer.keyed && answer.more)) this.urgent = false;
-    // Another claim may have moved the position on meanwhile, or a newer job may have moved it back.
-    const movedBack = before && (!this.#from || isBefore(this.#from, before));
-    if (answer.reached && !movedBack && (!this.#from || isBefore(this.#from, answer.reached)))
-      this.#from = answer.reached;
     this.#keyed = answer.keyed === true || this.#freed.size > 0 || this.#sweepDue;
     this.#wide = answer.held === true && answer.more;
     this.#sweepFrom = answer.sweptTo ?? this.#sweepFrom;
@@ -121,8 +134,8 @@ export class TaskQueue {
   }
 
   #gate(limit: number): Gate | undefined {
-    const { concurrency, concurrencyPerKey, rateLimit } = this.handling.task.settings;
     if (!this.#gated) return undefined;
+    const { concurrency, concurrencyPerKey, rateLimit } = this.handling.task.settings;
     const gate = {
       ...{ concurrency, concurrencyPerKey, rateLimit },
       window: this.#wide ? Math.max(limit, WIDE_WINDOW) : limit,

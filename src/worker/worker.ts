@@ -54,6 +54,8 @@ export class Worker {
   readonly #batch: number;
   #reserved = 0;
   #exchanges = 0;
+  /** The exchange that is still selecting. A second that began now would scan the same jobs. */
+  #selecting?: number;
   #takingSuspect = false;
   #booked = false;
   #pausedUntil = 0;
@@ -116,7 +118,7 @@ export class Worker {
     if (this.#closed) return;
     if (this.#empty) for (const resolve of this.#onDrained.splice(0)) resolve();
     const now = performance.now();
-    while (now >= this.#pausedUntil && this.#exchanges < EXCHANGES_AT_ONCE) {
+    while (now >= this.#pausedUntil && this.#exchanges < EXCHANGES_AT_ONCE && this.#selecting === undefined) {
       const reports = this.wiring.outbox.take(this.#batch, now);
       const requests = this.#requests(now);
       if (reports.length + requests.length === 0) break;
@@ -151,6 +153,7 @@ export class Worker {
     const claim = ++this.claims;
     this.#exchanges++;
     this.#reserved += slots;
+    if (asks.length) this.#selecting = claim;
     this.#takingSuspect = asks[0]?.suspects === 'take';
 
     let attempted: Exchanged | undefined;
@@ -159,7 +162,12 @@ export class Worker {
       committed = await exchange(context.store.engine, {
         ...{ owner, claim, reports, asks },
         insert: cargo && ((tx) => insertBatch(writerOf(tx), cargo.jobs)),
-        beforeCommit: (about) => (attempted = about),
+        beforeCommit: (about) => {
+          attempted = about;
+          requests.forEach(({ selected }, index) => selected(about.answers[index]!));
+          if (this.#selecting === claim) this.#selecting = undefined;
+          this.wake();
+        },
       });
       cargo?.resolve(committed.inserted!);
       // The caller goes on first, as it would have: a handler may block.
@@ -173,6 +181,7 @@ export class Worker {
 
     this.#exchanges--;
     this.#reserved -= slots;
+    if (this.#selecting === claim) this.#selecting = undefined;
     this.#takingSuspect = false;
     requests.forEach(({ settle }, index) => settle(committed?.answers[index]));
     if (committed) outbox.acknowledge(reports, committed.receipts);
