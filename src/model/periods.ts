@@ -8,6 +8,7 @@ const MOST_CAUGHT_UP = 1000;
 export const SKIP_REASONS = {
   missed: 'Missed: no server fired it in time',
   paused: 'The schedule was paused',
+  orphaned: 'Orphaned: no live server declared the schedule',
   overlap: 'Overlap: an earlier job of the schedule was unfinished',
 };
 
@@ -33,7 +34,8 @@ export interface PeriodPlan {
 interface Situation {
   calendar: Calendar;
   rule: Pick<ScheduleRule, 'missed' | 'overlap'>;
-  paused: boolean;
+  /** Why none of them may run, if so. */
+  halted?: 'paused' | 'orphaned';
   /** How many of the schedule's jobs are unfinished. */
   unfinished: number;
   nextAt: number;
@@ -41,17 +43,18 @@ interface Situation {
 }
 
 /** Accounts for every period from `nextAt` to `now`: each is either run or skipped. */
-export function planPeriods({ calendar, rule, paused, unfinished, nextAt, now }: Situation): PeriodPlan {
+export function planPeriods({ calendar, rule, halted, unfinished, nextAt, now }: Situation): PeriodPlan {
   const from = Math.max(nextAt, now - LONGEST_DURATION);
   const { count, latest } = calendar.between(from, now, rule.missed === 'all' ? MOST_CAUGHT_UP + 1 : 2);
   const last = latest.at(-1);
-  const plan: PeriodPlan = { run: [], inTurn: rule.overlap !== 'allow', skipped: [], last, nextAt: calendar.next(now) };
+  const following = calendar.next(Math.max(now, nextAt - 1));
+  const plan: PeriodPlan = { run: [], inTurn: rule.overlap !== 'allow', skipped: [], last, nextAt: following };
   if (last === undefined) return plan;
 
   const onTime = now - last <= MISSED_AFTER;
-  const wanted = paused ? 0 : { once: 1, skip: Number(onTime), all: Math.min(count, MOST_CAUGHT_UP) }[rule.missed];
+  const wanted = halted ? 0 : { once: 1, skip: Number(onTime), all: Math.min(count, MOST_CAUGHT_UP) }[rule.missed];
   if (wanted < count) {
-    const reason = paused ? SKIP_REASONS.paused : SKIP_REASONS.missed;
+    const reason = SKIP_REASONS[halted ?? 'missed'];
     const first = count === 1 ? last : calendar.next(from - 1)!;
     plan.skipped.push({ first, last: latest.at(-1 - wanted)!, count: count - wanted, reason });
   }

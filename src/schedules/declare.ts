@@ -1,18 +1,39 @@
 import type { ScheduleDefinition } from '../model/schedule.ts';
+import { batches, groupBy } from '../runtime/batches.ts';
 import type { Context } from '../store/context.ts';
 import { compareIds, type RowId } from '../store/database/ids.ts';
+import type { Transaction } from '../store/database/session.ts';
 import { lockOrCreate, readDigests } from '../store/schedules/rows.ts';
 import { liveDeclarations } from '../store/servers.ts';
 import { announceFirings } from './fire.ts';
 import { redefine } from './redefine.ts';
 
-type Declarers = Awaited<ReturnType<typeof liveDeclarations>>;
+const SCHEDULES_PER_TRANSACTION = 100;
 
-/** In a rolling deploy the stored definition stands while any live server declares it. Then the newest server's does. */
-function mayReplace(name: string, stored: string | undefined, serverId: RowId, live: Declarers): boolean {
-  return !live.some(({ id, declared }) =>
-    declared.schedules.some(
-      ([other, digest]) => other === name && (digest === stored || (stored && compareIds(id, serverId) > 0)),
+/**
+ * Gives a test of whether this server may store its definition. In a rolling deploy the stored one stands while any
+ * live server declares it. Then the newest server's does.
+ */
+async function readRights(tx: Transaction, serverId: RowId) {
+  const declared = (await liveDeclarations(tx)).flatMap(({ id, declared }) =>
+    declared.schedules.map(([name, digest]) => ({ id, name, digest })),
+  );
+  const byName = groupBy(declared, ({ name }) => name);
+  return ({ name, digest }: ScheduleDefinition, stored: string | undefined) =>
+    !stored ||
+    stored === digest ||
+    !byName.get(name)?.some((other) => other.digest === stored || compareIds(other.id, serverId) > 0);
+}
+
+/** Locks in the order of the definitions. Gives what each one that was stored has fired. */
+async function store(tx: Transaction, serverId: RowId, definitions: ScheduleDefinition[]) {
+  const [rows, mayStore] = await Promise.all([
+    Promise.all(definitions.map(({ name }) => lockOrCreate(tx, name))),
+    readRights(tx, serverId),
+  ]);
+  return Promise.all(
+    definitions.flatMap((definition, index) =>
+      mayStore(definition, rows[index]!.digest) ? redefine(tx, rows[index]!, definition, 'code') : [],
     ),
   );
 }
@@ -25,33 +46,22 @@ export async function declareSchedules(
 ): Promise<boolean> {
   if (definitions.length === 0) return true;
   const db = context.store.engine;
-  const [rows, live] = await db.transaction((tx) =>
-    Promise.all([
-      readDigests(
-        tx,
-        definitions.map(({ name }) => name),
-      ),
-      liveDeclarations(tx),
-    ]),
+  const names = definitions.map(({ name }) => name);
+  const [rows, mayStore] = await db.transaction((tx) =>
+    Promise.all([readDigests(tx, names), readRights(tx, serverId)]),
   );
   const stored = new Map(rows.map((row) => [row.name, row]));
-  let settled = true;
+  const different = definitions
+    .filter(({ name, digest }) => stored.get(name)?.digest !== digest || stored.get(name)?.source !== 'code')
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+  const allowed = different.filter((definition) => mayStore(definition, stored.get(definition.name)?.digest));
 
-  for (const definition of definitions) {
-    const { name, digest } = definition;
-    const seen = stored.get(name);
-    if (seen?.digest === digest && seen.source === 'code') continue;
-    const stands = (current: string | undefined, servers: Declarers) =>
-      current !== digest && !mayReplace(name, current, serverId, servers);
-    const firings = stands(seen?.digest, live)
-      ? undefined
-      : await db.transaction(async (tx) => {
-          const [row, servers] = await Promise.all([lockOrCreate(tx, name), liveDeclarations(tx)]);
-          return stands(row.digest, servers) ? undefined : redefine(tx, row, definition, 'code');
-        });
-    if (firings) announceFirings(context, firings);
-    else settled = false;
+  let left = different.length;
+  for (const batch of batches(allowed, SCHEDULES_PER_TRANSACTION)) {
+    const firings = await db.transaction((tx) => store(tx, serverId, batch));
+    announceFirings(context, firings.flat());
+    left -= firings.length;
   }
   context.signals.scheduled();
-  return settled;
+  return left === 0;
 }

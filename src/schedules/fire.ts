@@ -22,12 +22,18 @@ const rules = new LRUCache<string, { rule: ScheduleRule; calendar: Calendar }>({
 
 export const readRule = (schedule: ScheduleRow) => rules.memo(schedule.rule);
 
+interface FireOptions {
+  /** No server declares them, so their periods are only recorded. */
+  orphaned?: boolean;
+  onUnreadable?: (name: string, error: unknown) => void;
+}
+
 /** Accounts for the due periods of locked schedules, and advances their cursors, in the caller's transaction. */
 export async function fire(
   tx: Transaction,
   schedules: ScheduleRow[],
   now: number,
-  onUnreadable?: (name: string, error: unknown) => void,
+  { orphaned, onUnreadable }: FireOptions = {},
 ) {
   const due = schedules.filter(({ nextAt }) => nextAt !== null && !(nextAt.getTime() > now));
   const unfinished = await readUnfinished(tx, due);
@@ -37,13 +43,14 @@ export async function fire(
     if (jobs >= MOST_JOBS || characters >= MOST_CHARACTERS) break;
     const open = unfinished[index]!;
     try {
-      const situation = {
-        paused: schedule.paused !== 0,
+      const plan = planPeriods({
+        ...readRule(schedule),
+        halted: schedule.paused ? 'paused' : orphaned ? 'orphaned' : undefined,
         unfinished: open.length,
-        nextAt: schedule.nextAt!.getTime(),
+        // A cursor that was set back by hand would meet its periods' keys, and fail every schedule's transaction.
+        nextAt: Math.max(schedule.nextAt!.getTime(), (schedule.lastPeriod?.getTime() ?? -Infinity) + 1),
         now,
-      };
-      const plan = planPeriods({ ...readRule(schedule), ...situation });
+      });
       firings.push({ schedule, plan, open });
       jobs += plan.run.length;
       characters += plan.run.length * (schedule.payload?.length ?? 0);

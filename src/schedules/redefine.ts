@@ -15,12 +15,13 @@ export async function redefine(
   definition: ScheduleDefinition,
   source: ScheduleRow['source'],
 ): Promise<Firing[]> {
-  if (row.digest === definition.digest) {
+  const orphaned = row.source === 'code' && source === 'api';
+  if (row.digest === definition.digest && !orphaned) {
     if (row.source !== source) writeDefinition(tx, definition, source, row.nextAt?.getTime() ?? null);
     return [];
   }
   const [now, recorded] = await Promise.all([readNow(tx), latestRecorded(tx, row.name)]);
-  const firings = await fire(tx, [row], now);
+  const firings = await fire(tx, [row], now, { orphaned });
   // The database's clock may have stepped back.
   const from = Math.max(now, recorded, row.lastPeriod?.getTime() ?? 0);
   writeDefinition(tx, definition, source, createCalendar(definition.rule).next(from));

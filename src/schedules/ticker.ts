@@ -34,7 +34,7 @@ export function createTicker(context: Context, declared: () => string[], onError
     expectDue = false;
     const firings = await db.transaction(async (tx) => {
       const [schedules, now] = await Promise.all([lockDue(tx, reach, SCHEDULES_PER_TRANSACTION), readNow(tx)]);
-      return fire(tx, schedules, now, onUnreadable);
+      return fire(tx, schedules, now, { onUnreadable });
     });
     announceFirings(context, firings);
     expectDue = firings.length >= SCHEDULES_PER_TRANSACTION;

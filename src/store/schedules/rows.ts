@@ -108,9 +108,11 @@ export function deleteSchedule(tx: Transaction, name: string): void {
 
 /** Makes these jobs count toward the schedule's `overlap`. */
 export function addOpenJobs(tx: Transaction, name: string, ids: string[]): void {
-  tx.later(
-    sql`UPDATE ${tx.tables.schedules} SET open_jobs = CONCAT_WS(',', open_jobs, ${ids.join()}) WHERE name = ${name}`,
-  );
+  const { schedules, jobs } = tx.tables;
+  tx.later(sql`UPDATE ${schedules} SET open_jobs = CONCAT_WS(',', open_jobs, ${ids.join()}) WHERE name = ${name}`);
+  // The first open job may have been made with its key free. These can be older, so it must now wait for its turn.
+  const first = sql`SELECT CAST(SUBSTRING_INDEX(open_jobs, ',', 1) AS UNSIGNED) FROM ${schedules} WHERE name = ${name}`;
+  tx.later(sql`UPDATE ${jobs} SET unopposed = 0 WHERE id = (${first}) AND unopposed`);
 }
 
 /** For each schedule, the ids of its unfinished jobs. */
