@@ -22,6 +22,7 @@ export class Lifecycle {
   server?: Server;
   #starting?: Promise<void>;
   #stopping?: Promise<Stopped>;
+  #stops = 0;
 
   constructor(
     private readonly context: Context,
@@ -30,13 +31,16 @@ export class Lifecycle {
   ) {}
 
   async start(): Promise<void> {
+    const stops = this.#stops;
     if (this.#stopping) await this.#stopping;
+    if (this.#stops !== stops) return; // The last call was to stop.
     return (this.#starting ??= this.#start());
   }
 
   async stop(options: StopOptions = {}): Promise<Stopped> {
     const { grace } = validate(stopOptions, options, 'stop');
-    return (this.#stopping ??= this.#stop(grace).finally(() => (this.#stopping = undefined)));
+    this.#stops++;
+    return (this.#stopping ??= this.#stop(grace, this.#starting));
   }
 
   async #start(): Promise<void> {
@@ -46,23 +50,19 @@ export class Lifecycle {
     } catch (error) {
       // Whoever stopped it meanwhile wants no server, and so has no use for the error.
       if (this.#stopping || this.server !== server) return;
-      await server.stop(0, Promise.resolve());
-      this.#forget();
+      this.#stopping = this.#stop(0, Promise.resolve());
+      await this.#stopping;
       throw error;
     }
   }
 
-  async #stop(grace: number): Promise<Stopped> {
+  async #stop(grace: number, starting?: Promise<void>): Promise<Stopped> {
     // The server's own waits let the process exit, which it must not do before the caller's next line has run.
     const hold = setInterval(() => {}, SECOND);
-    const stragglers = (await this.server?.stop(grace, this.#starting!)) ?? [];
+    const stragglers = (await this.server?.stop(grace, starting)) ?? [];
     clearInterval(hold);
-    this.#forget();
-    return { stragglers };
-  }
-
-  #forget(): void {
-    this.server = this.#starting = undefined;
+    this.server = this.#starting = this.#stopping = undefined;
     this.context.store.renew();
+    return { stragglers };
   }
 }

@@ -22,7 +22,8 @@ import { createMeter } from './vitals.ts';
 
 /** After the grace: for aborted handlers to reject, and for their outcomes to be stored. */
 const AFTER_GRACE = 1.5 * SECOND;
-const FAREWELL = SECOND;
+/** For the last writes: a second, or more while the grace lasts. */
+const FAREWELL = { least: SECOND, most: 5 * SECOND };
 
 /** A handler that was still running when `stop` resolved. It keeps its claim for as long as it runs. */
 export interface Straggler {
@@ -66,9 +67,9 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   const timeouts = () => [...registry.handlings.values()].map(({ task }) => task.settings.timeout ?? 0);
   const handlerPool = new HandlerPool(store.settings, log, () => Math.max(MINUTE, profile.frozenAfter, ...timeouts()));
   const mayClaim = () => state === 'live' && presence.fresh;
+  const outbox = new Outbox(context, tally);
   const worker: Worker = new Worker({
-    ...{ context, owner, mayClaim, onError, concurrency: profile.concurrency },
-    outbox: new Outbox(context, tally),
+    ...{ context, owner, outbox, mayClaim, onError, concurrency: profile.concurrency },
     executor: { log, middleware: registry.middleware, transact: createTransact(context, handlerPool, owner) },
   });
 
@@ -101,17 +102,21 @@ export function createServer(context: Context, registry: Registry, profile: Prof
       worker.queues.get(task)?.added(lane, backdated);
       worker.wake();
     },
+    carry: (jobs) => worker.carry(jobs),
     changed: () => void (state === 'live' && prober.wake()),
     cancelled: () => watcher.wake(),
     scheduled: () => void (state === 'live' && ticker.wake()),
   };
 
   async function start(): Promise<void> {
-    let declareIn = 0;
+    let [declareIn, declared] = [0, 0];
     const steps = [
       () => store.ready(),
       () => presence.beat().then(() => heartbeat.wake(presence.interval)),
-      async () => (declareIn = await declare()),
+      async () => {
+        declared = registry.handlings.size;
+        declareIn = await declare();
+      },
       survey,
       prober.pass,
     ];
@@ -120,26 +125,30 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     state = 'live';
     ticker.start();
     prober.wake();
-    declaring.wake(declareIn);
+    declaring.wake(registry.handlings.size > declared ? 0 : declareIn);
     surveying.wake(SURVEY_INTERVAL);
     watcher.wake(WATCH_INTERVAL);
     pruning.wake(SECOND);
   }
 
   /** Heartbeats stop last. Whatever the database has not answered in time is left to the reaper. */
-  async function leave(drained: boolean): Promise<void> {
+  async function leave(drained: boolean, graceLeft: number): Promise<void> {
     worker.close();
     const farewell = async () => {
       await stopAll([watcher, heartbeat]);
       await tally.flush(db);
       if (drained && presence.id !== undefined) await endServer(db, presence.id, declarer.declaration());
     };
-    await settlesWithin(FAREWELL, Promise.all([farewell().catch(() => {}), handlerPool.close()]));
+    const patience = Math.min(Math.max(graceLeft, FAREWELL.least), FAREWELL.most);
+    const left = await settlesWithin(patience, Promise.allSettled([farewell(), handlerPool.close()]));
     presence.close();
-    store.abortEngine();
+    // After stragglers, a server that was started since may be using the same connections.
+    if (left && drained) store.renew();
+    else store.abortEngine();
   }
 
-  async function stop(grace: number, starting: Promise<unknown>): Promise<Straggler[]> {
+  async function stop(grace: number, starting?: Promise<unknown>): Promise<Straggler[]> {
+    const graceEnds = performance.now() + grace;
     state = 'stopping';
     if (presence.id !== undefined) heartbeat.wake();
     const quiet = Promise.allSettled([
@@ -157,13 +166,19 @@ export function createServer(context: Context, registry: Registry, profile: Prof
       id: String(attempt.id),
       task: attempt.handling.task.name,
     }));
-    if (stragglers.length === 0) await leave(drained);
-    else {
+    if (stragglers.length === 0) {
+      if (!outbox.empty)
+        log.warn(
+          {},
+          'The server stopped with outcomes that the database had not taken, so those jobs count as crashed',
+        );
+      await leave(drained, graceEnds - performance.now());
+    } else {
       log.warn(
         { stragglers: stragglers.slice(0, 20) },
         'Handlers outlasted the grace, and keep their claims while they run',
       );
-      void worker.drained().then(() => leave(true));
+      void worker.drained().then(() => leave(true, Infinity));
     }
     return stragglers;
   }
@@ -182,7 +197,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     stop,
     signals,
     health,
-    declared: () => void (state !== 'stopping' && presence.id !== undefined && declaring.wake()),
+    declared: () => void (state === 'live' && declaring.wake()),
   };
 }
 

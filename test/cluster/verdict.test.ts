@@ -1,0 +1,54 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { judge, type Reaper, type Sighting } from '../../src/model/verdict.ts';
+
+const LOCK_GONE = { frozenAfter: 300_000, lockHeld: false, sameDatabase: true, watchedThroughout: true };
+const verdict = (silentFor: number, server: Partial<Sighting> = {}, reaper: Partial<Reaper> = {}) =>
+  judge({ ...LOCK_GONE, silentFor, ...server }, { seesOwnLock: true, connectedFor: 3_600_000, ...reaper });
+
+describe('telling dead from busy', () => {
+  it('takes a server whose lock is gone for dead after 5 s of silence', () => {
+    expect([verdict(4999), verdict(5000)]).to.deep.equal(['alive', 'dead']);
+  });
+
+  it('makes a reaper that has just connected wait 30 s, however long the silence', () => {
+    const asNewcomer = (connectedFor: number) => verdict(3_600_000, { watchedThroughout: false }, { connectedFor });
+    expect([asNewcomer(29_999), asNewcomer(30_000)]).to.deep.equal(['alive', 'dead']);
+  });
+
+  for (const [reason, server, reaper] of [
+    ['its lock is held', { lockHeld: true }, {}],
+    ['the database restarted since it took its lock', { sameDatabase: false }, {}],
+    ['a proxy hides the locks', {}, { seesOwnLock: false }],
+  ] as const) {
+    it(`waits for frozenAfter if ${reason}`, () => {
+      expect([verdict(299_999, server, reaper), verdict(300_000, server, reaper)]).to.deep.equal(['alive', 'frozen']);
+    });
+  }
+
+  it('never takes a verdict back as the silence goes on, and never calls a lock holder dead', () => {
+    const span = fc.nat(400_000);
+    const flag = fc.boolean();
+    const servers = fc.record({
+      silentFor: span,
+      frozenAfter: span,
+      lockHeld: flag,
+      sameDatabase: flag,
+      watchedThroughout: flag,
+    });
+    const property = fc.property(
+      servers,
+      fc.record({ seesOwnLock: flag, connectedFor: span }),
+      span,
+      (server, reaper, wait) => {
+        const later = judge(
+          { ...server, silentFor: server.silentFor + wait },
+          { ...reaper, connectedFor: reaper.connectedFor + wait },
+        );
+        if (judge(server, reaper) !== 'alive') expect(later).to.not.equal('alive');
+        if (server.lockHeld) expect(later).to.not.equal('dead');
+      },
+    );
+    fc.assert(property, { seed: 5, numRuns: 2000 });
+  });
+});
