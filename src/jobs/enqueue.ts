@@ -5,10 +5,10 @@ import { encodePayload } from '../model/json.ts';
 import { checkPayload, resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
 import type { Context } from '../store/context.ts';
-import { addJobs, addJobsWith, isPlain, type Enqueued } from '../store/jobs/add.ts';
-import { checkHostTransaction, hostWriter, type HostTransaction } from '../store/jobs/host.ts';
+import type { Enqueued } from '../store/jobs/add.ts';
+import { checkHostTransaction, type HostTransaction } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
-import { Merger } from './merger.ts';
+import { toDatabase, type Destination } from './destination.ts';
 
 const MOST_JOBS = 1_000_000;
 const MOST_EDGES = 1_000_000;
@@ -42,52 +42,37 @@ export interface Producer {
 const manyPayloads = z.custom<unknown[]>(Array.isArray, 'expected an array of payloads');
 const eachOption = aFunction<NonNullable<EnqueueManyOptions['each']>>().optional();
 
+/** A Date or a promise has no keys, and would pass for no options at all. */
+function asOptions<Options extends object>(options: Options | undefined, what: string): Partial<Options> {
+  if (options === undefined) return {};
+  if ('query' in Object(options) || 'isTransaction' in Object(options))
+    throw new TickrowError('INVALID_ARGUMENT', `${what}: pass a transaction as an option: { transaction }`);
+  if (Object.prototype.toString.call(options) === '[object Object]') return options;
+  throw new TickrowError('INVALID_ARGUMENT', `${what}: expected an object of options`);
+}
+
 function readOptions(options: EnqueueOptions | undefined, what: string) {
   if (options === undefined) return {};
-  if (typeof options !== 'object' || options === null)
-    throw new TickrowError('INVALID_ARGUMENT', `${what}: expected an object of options`);
-  const { transaction, ...rest } = options;
+  const { transaction, ...rest } = asOptions(options, what);
   if (transaction !== undefined) checkHostTransaction(transaction);
-  return { transaction, given: rest, settings: validate(jobOptions, rest, what) };
+  return { transaction, settings: validate(jobOptions, rest, what) };
 }
 
-/** Jobs behind an earlier one of the same key start out held, so that no claim has to set them aside one by one. */
-function holdFollowers(jobs: NewJob[]): void {
-  const keys = new Set<string>();
-  for (const job of jobs) {
-    if (job.concurrencyKey === undefined || job.delay || job.runAt !== undefined || !isPlain(job)) continue;
-    if (keys.has(job.concurrencyKey)) job.held = true;
-    else keys.add(job.concurrencyKey);
-  }
+type Settings = z.output<typeof jobOptions>;
+
+function override(forAll: Settings | undefined, options: JobOptions | undefined, what: string): Settings {
+  const own = validate(jobOptions, asOptions(options, what), what);
+  const { delay, runAt } = (own.delay ?? own.runAt) === undefined ? (forAll ?? own) : own;
+  const given = Object.entries(own).filter(([, value]) => value !== undefined);
+  return { ...forAll, ...Object.fromEntries(given), delay, runAt };
 }
 
-export function createProducer({ store, signals }: Context, known: (name: string) => Task | undefined): Producer {
-  // Apart, so that a key which an open transaction has locked holds up no plain job.
-  const [plain, locking] = [new Merger(store.client), new Merger(store.client)];
+type Known = (name: string) => Task | undefined;
 
-  function announce(jobs: NewJob[]) {
-    let lane = Infinity;
-    for (const job of jobs) if (!job.delay) lane = Math.min(lane, -(job.priority ?? 0));
-    if (lane !== Infinity)
-      signals.added(
-        jobs[0]!.task,
-        lane,
-        jobs.some((job) => job.runAt !== undefined),
-      );
-    if (jobs.some((job) => job.delay || job.runAt !== undefined)) signals.changed();
-  }
+export const createProducer = (context: Context, known: Known): Producer => producerFor(toDatabase(context), known);
 
-  async function addInside(transaction: HostTransaction, jobs: NewJob[]) {
-    const results = await addJobsWith(hostWriter(transaction, await store.ready()), jobs);
-    // Only knex tells when it has committed. The probe finds the others.
-    if ('executionPromise' in transaction)
-      transaction.executionPromise.then(
-        () => announce(jobs),
-        () => {},
-      );
-    return results;
-  }
-
+/** Checks each call, and passes its jobs on. `known` finds the definition that this process has for a name. */
+export function producerFor(destination: Destination, known?: Known): Producer {
   return {
     async enqueue(named: Task | string, payload?: unknown, options?: EnqueueOptions) {
       const task = resolveTask(named, known);
@@ -95,10 +80,7 @@ export function createProducer({ store, signals }: Context, known: (name: string
       const job = { task: task.name, payload: encodePayload(payload), ...settings };
       const checked = checkPayload(task, payload);
       if (checked instanceof Promise) await checked;
-      if (transaction) return (await addInside(transaction, [job]))[0]!;
-      const result = await (isPlain(job) ? plain : locking).add(job);
-      announce([job]);
-      return result;
+      return transaction ? (await destination.addAll([job], transaction))[0]! : destination.addOne(job);
     },
 
     async enqueueMany(named: Task | string, payloads: unknown, options?: EnqueueManyOptions<never>) {
@@ -106,9 +88,9 @@ export function createProducer({ store, signals }: Context, known: (name: string
       const list = validate(manyPayloads, payloads, 'enqueueMany');
       if (list.length > MOST_JOBS)
         throw new TickrowError('TOO_LARGE', 'enqueueMany takes at most 1,000,000 jobs a call');
-      const { each, ...forAll } = options ?? {};
+      const { each, ...forAll } = asOptions(options, 'enqueueMany');
       const optionsOf = validate(eachOption, each, 'enqueueMany: each');
-      const { transaction, given, settings } = readOptions(forAll, 'enqueueMany');
+      const { transaction, settings } = readOptions(forAll, 'enqueueMany');
 
       const jobs: NewJob[] = [];
       let edges = 0;
@@ -116,7 +98,7 @@ export function createProducer({ store, signals }: Context, known: (name: string
         const payload = list[index];
         const what = `payloads[${index}]`;
         const own = optionsOf
-          ? validate(jobOptions, { ...given, ...optionsOf(payload, index) }, `enqueueMany: options of ${what}`)
+          ? override(settings, optionsOf(payload, index), `enqueueMany: options of ${what}`)
           : settings;
         jobs.push({ task: task.name, payload: encodePayload(payload, what), ...own });
         edges += own?.dependsOn?.length ?? 0;
@@ -125,12 +107,7 @@ export function createProducer({ store, signals }: Context, known: (name: string
         const checked = checkPayload(task, payload, what);
         if (checked instanceof Promise) await checked;
       }
-      if (jobs.length === 0) return [];
-      holdFollowers(jobs);
-      if (transaction) return addInside(transaction, jobs);
-      const results = await addJobs(store.client, jobs);
-      announce(jobs);
-      return results;
+      return jobs.length ? destination.addAll(jobs, transaction) : [];
     },
   };
 }

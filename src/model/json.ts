@@ -20,6 +20,7 @@ function findFault(value: unknown, depth: number, budget: { left: number }): Fau
   if (depth >= DEEPEST_JSON) return { path: [], problem: `is circular, or nested over ${DEEPEST_JSON} deep` };
 
   if (Array.isArray(value)) {
+    if ('toJSON' in value) return { path: [], problem: 'has a toJSON method' };
     for (let index = 0; index < value.length && budget.left >= 0; index++) {
       const fault = findFault(value[index], depth + 1, budget);
       if (fault) return (fault.path.unshift(index), fault);
@@ -31,9 +32,12 @@ function findFault(value: unknown, depth: number, budget: { left: number }): Fau
   if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
     return { path: [], problem: `is an instance of ${value.constructor?.name || 'a class'}` };
   }
+  if (typeof (value as { toJSON?: unknown }).toJSON === 'function') return { path: [], problem: 'has a toJSON method' };
   for (const key in value) {
     const inner = (value as Record<string, unknown>)[key];
-    const fault = inner === undefined ? undefined : findFault(inner, depth + 1, budget);
+    if (inner === undefined) continue;
+    budget.left -= key.length;
+    const fault = findFault(inner, depth + 1, budget);
     if (fault) return (fault.path.unshift(key), fault);
   }
   return undefined;
@@ -76,7 +80,10 @@ export function encodeResult(result: unknown): string | null {
   try {
     text = JSON.stringify(result);
   } catch {
-    throw new TickrowError('INVALID_PAYLOAD', 'the result is circular, or holds something that JSON cannot');
+    throw new TickrowError(
+      'INVALID_PAYLOAD',
+      'the result is circular, nested too deep, or holds something that JSON cannot',
+    );
   }
   return text === undefined ? null : withinLimit(text, 'the result');
 }

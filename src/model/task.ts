@@ -119,6 +119,9 @@ export function checkPayload(
 function withoutValue(message: string, payload: unknown, keys: PropertyKey[]): string {
   const value = keys.reduce((outer, key) => (outer as Record<PropertyKey, unknown> | undefined)?.[key], payload);
   const text = typeof value === 'string' || typeof value === 'number' ? String(value) : '';
-  const quoted = message.replaceAll(JSON.stringify(text), '"…"');
+  // What they quote may have been transformed on its way, so it is also found by their wording.
+  const quoted = message
+    .replace(/(\breceived:? |\(was )(".*"|-?\d[\d.e+-]*)/is, '$1…')
+    .replaceAll(JSON.stringify(text), '"…"');
   return text.length > 3 ? quoted.replaceAll(text, '…') : quoted;
 }

@@ -18,13 +18,14 @@ const isKeyed = (job: NewJob): job is NewJob & Keyed => job.uniqueKey !== undefi
 /** Whether adding the job takes no lock, and so can wait on nobody. */
 export const isPlain = (job: NewJob) => job.uniqueKey === undefined && job.dependsOn === undefined;
 
+export const takesOneStatement = (jobs: NewJob[]) =>
+  jobs.every(isPlain) && insertBatches(jobs, (job) => job).length === 1;
+
 const created = (id: string): Enqueued => ({ id, created: true });
 
 /** Adds all of the jobs or none, on Tickrow's own connections. */
 export async function addJobs(db: Database, jobs: NewJob[], options?: TransactionOptions): Promise<Enqueued[]> {
-  if (!jobs.every(isPlain) || insertBatches(jobs, (job) => job).length > 1) {
-    return db.transaction((tx) => addJobsWith(writerOf(tx), jobs), options);
-  }
+  if (!takesOneStatement(jobs)) return db.transaction((tx) => addJobsWith(writerOf(tx), jobs), options);
   const insert: Inserter['insert'] = async (statement, count) => {
     const { first, step } = await db.insert(statement);
     return idsFrom(first, step, count);

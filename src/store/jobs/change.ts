@@ -2,8 +2,11 @@ import { isFinished, type JobStatus } from '../../model/status.ts';
 import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
+import { mentionTask } from '../tasks.ts';
 import { deleteJobs } from './delete.ts';
 import { markCancelled, tellChildren } from './dependencies.ts';
+import { readKeys, type Keyed } from './unique-keys.ts';
+import { writerOf } from './writer.ts';
 
 export interface Refusal {
   id: string;
@@ -52,6 +55,11 @@ export async function lockJobs(tx: Transaction, ids: string[], objection: (job: 
 
 export const idsOf = (rows: { id: RowId }[]) => rows.map((row) => String(row.id));
 
+/** The uniqueKeys that these jobs were given. It takes no lock, since keys are locked before jobs. */
+export const keysOf = (tx: Transaction, ids: string[]) =>
+  tx.rows<Keyed>(sql`
+    SELECT task, unique_key AS uniqueKey FROM ${tx.tables.jobs} WHERE ${idIn(ids)} AND unique_key IS NOT NULL`);
+
 /** A running job is only asked to stop. It keeps its slot and its keys until its handler has ended. */
 export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
   const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
@@ -68,10 +76,13 @@ export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
     accepted.filter(({ status }) => status === 'pending' || status === 'waiting'),
     'It was cancelled',
   );
+  for (const task of new Set(accepted.map((job) => job.task))) tx.later(mentionTask(tx.tables, task));
   return { changed: idsOf(accepted), refused };
 }
 
+/** Lock order: keys, jobs. */
 export async function remove(tx: Transaction, ids: string[]): Promise<Changed> {
+  await readKeys(writerOf(tx), await keysOf(tx, ids));
   const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
     status === 'running' ? 'is running: cancel it first' : undefined,
   );

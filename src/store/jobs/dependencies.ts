@@ -52,6 +52,11 @@ export const tellChildren = (tables: Tables, parentIds: RowId[], news: 'succeede
   UPDATE ${tables.dependencies} FORCE INDEX (PRIMARY) SET state = ${news}
   WHERE parent_id IN (${parentIds.map(idOf)}) AND state = 'waiting'`;
 
+/** For the transaction that makes these parents unfinished again. A child that is still waiting waits for them anew. */
+export const reopenEdges = (tables: Tables, parentIds: RowId[]): Sql => sql`
+  UPDATE ${tables.dependencies} FORCE INDEX (PRIMARY) SET state = 'waiting'
+  WHERE parent_id IN (${parentIds.map(idOf)}) AND state IN ('succeeded', 'met')`;
+
 export const hasNews = (tables: Tables): Sql =>
   sql`EXISTS (SELECT 1 FROM ${tables.dependencies} FORCE INDEX (child) WHERE ${NEWS})`;
 

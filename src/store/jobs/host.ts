@@ -1,15 +1,19 @@
-import { randomInt } from 'node:crypto';
 import type { Knex } from 'knex';
-import type { Connection } from 'mysql2';
+import type { Connection, ResultSetHeader } from 'mysql2';
 import { TickrowError } from '../../model/errors.ts';
 import { translate } from '../database/failure.ts';
 import type { Changes, Session } from '../database/session.ts';
-import { sql, type Sql } from '../database/sql.ts';
+import { EMPTY, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
+import type { Store } from '../store.ts';
+import { addJobs, addJobsWith, isPlain, takesOneStatement, type Enqueued } from './add.ts';
+import type { NewJob } from './insert.ts';
+import { latestRows } from './latest.ts';
+import { ormWriter, type OrmTransaction } from './orm.ts';
 import { idsFrom, type Writer } from './writer.ts';
 
 /** A knex transaction, a mysql2 connection of either flavour, or an ORM's transaction behind `query`. Never a pool. */
-export type HostTransaction = Knex.Transaction | { query(sql: string, values: never[]): unknown };
+export type HostTransaction = Knex.Transaction | OrmTransaction;
 
 type Query = (statement: Sql) => Promise<unknown>;
 
@@ -17,6 +21,7 @@ interface Shapes {
   isTransaction?: boolean;
   client?: Knex.Client;
   query?: unknown;
+  then?: unknown;
   connection?: Shapes;
   getConnection?: unknown;
   threadId?: unknown;
@@ -26,14 +31,18 @@ interface Shapes {
   queryRunner?: unknown;
 }
 
-// Undoes whatever the host's options would do to a result.
-const PLAIN = { rowsAsArray: false, nestTables: false, typeCast: (_field: unknown, next: () => unknown) => next() };
+// Undoes whatever the host's options would do to a statement or a result. Without `values`, a `queryFormat` would be
+// handed an array, and would find a value for `:length`.
+const PLAIN = {
+  ...{ values: {}, namedPlaceholders: false, rowsAsArray: false, nestTables: false },
+  typeCast: (_field: unknown, next: () => unknown) => next(),
+};
+
+const [IN_TRANSACTION, AUTOCOMMIT] = [1, 2];
 
 function refuse(problem: string): never {
   throw new TickrowError('INVALID_ARGUMENT', `transaction: ${problem}`);
 }
-
-const rejectTranslated = (error: unknown) => Promise.reject(translate(error));
 
 const onDriver = (connection: Connection, { text }: Sql) =>
   new Promise((resolve, reject) => {
@@ -60,10 +69,12 @@ function driverOf(transaction: HostTransaction): Query | undefined {
   if (host.getConnection || host.createQueryRunner || host.getDialect || isTypeOrmPool) {
     refuse('this is a pool, whose statements do not share a transaction: pass the transaction’s own connection');
   }
+  const driver = [host.connection, host].find((candidate) => typeof candidate?.threadId === 'number');
+  if (driver && typeof host.query === 'function') return (statement) => onDriver(driver as Connection, statement);
+  if (host.then) refuse('this is a promise: await it first');
   if (typeof host.query !== 'function')
     refuse('expected a knex transaction, a mysql2 connection, or { query(sql, values) }');
-  const driver = [host.connection, host].find((candidate) => typeof candidate?.threadId === 'number');
-  return driver && ((statement) => onDriver(driver as Connection, statement));
+  return undefined;
 }
 
 export const checkHostTransaction = (transaction: HostTransaction): void => void driverOf(transaction);
@@ -72,54 +83,36 @@ export function knexSession(trx: Knex.Transaction, tables: Tables): Session {
   return { tables, rows: onKnex(trx), run: onKnex(trx) } as Session;
 }
 
-function driverWriter(query: Query, tables: Tables): Writer {
+function driverWriter(query: Query, tables: Tables, prefix: Sql): Writer {
+  const write: Query = (statement) => query(sql`${prefix}${statement}`);
   return {
     tables,
     shared: true,
-    rows: query as Writer['rows'],
-    write: query,
+    rows: write as Writer['rows'],
+    write,
     async insert(statement, count) {
       const { insertId } = (await query(statement)) as Changes;
       if (count === 1) return [String(insertId)];
-      const [{ step }] = (await query(sql`SELECT @@auto_increment_increment AS step`)) as [{ step: unknown }];
+      const [{ step }] = (await query(sql`SELECT @@auto_increment_increment AS step LIMIT 1`)) as [{ step: unknown }];
       return idsFrom(insertId, Number(step), count);
     },
   };
 }
 
-/** ORMs answer a SELECT with rows, `[rows, …]` or `{ rows }`. */
-function rowsOf(answer: unknown): unknown[] {
-  const rows = Array.isArray(answer)
-    ? Array.isArray(answer[0])
-      ? answer[0]
-      : answer
-    : (answer as { rows?: unknown } | null)?.rows;
-  return Array.isArray(rows) ? rows : refuse('query must resolve to the rows of a SELECT');
+async function commitsEachStatement(query: Query): Promise<boolean> {
+  const { serverStatus } = (await query(sql`DO 0`)) as ResultSetHeader;
+  return (serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
 }
 
-// Each ORM reports an insert in its own way, and LAST_INSERT_ID() may be that of another call in the same transaction.
-function ormWriter(host: Exclude<HostTransaction, Knex.Transaction>, tables: Tables): Writer {
-  const write = ({ text }: Sql) => (async () => host.query(text, []))().catch(rejectTranslated);
-  const rows = async <Row>(statement: Sql) => rowsOf(await write(statement)) as Row[];
-  return {
-    tables,
-    shared: true,
-    rows,
-    write,
-    newMark: () => randomInt(2 ** 47, 2 ** 48),
-    async insert(statement, count, mark) {
-      await write(statement);
-      const found = await rows<{ job: unknown }>(sql`
-        SELECT CAST(id AS CHAR) AS job FROM ${tables.jobs} FORCE INDEX (PRIMARY)
-        WHERE claim = ${mark} ORDER BY id DESC LIMIT ${count}`);
-      if (found.length !== count || found[0]!.job === undefined)
-        refuse('query must run each statement in the one open transaction, and resolve to its rows as objects');
-      return found.map(({ job }) => String(job)).reverse();
-    },
-  };
-}
-
-export function hostWriter(transaction: HostTransaction, tables: Tables): Writer {
+/** Adds the jobs in the host's transaction, under any isolation level, character set and driver options. */
+export async function addJobsInside(store: Store, transaction: HostTransaction, jobs: NewJob[]): Promise<Enqueued[]> {
+  const tables = await store.ready();
   const query = driverOf(transaction);
-  return query ? driverWriter(query, tables) : ormWriter(transaction as Parameters<typeof ormWriter>[0], tables);
+  // With no transaction open the jobs commit at once anyway, and only one of Tickrow's own makes that all or nothing.
+  const mayBeOutside = query && typeof transaction !== 'function' && !takesOneStatement(jobs);
+  if (mayBeOutside && (await commitsEachStatement(query))) return addJobs(store.client, jobs);
+
+  const prefix = jobs.every(isPlain) ? EMPTY : await latestRows(store.client);
+  const writer = query ? driverWriter(query, tables, prefix) : ormWriter(transaction as OrmTransaction, tables, prefix);
+  return addJobsWith(writer, jobs);
 }

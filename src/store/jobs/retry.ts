@@ -3,10 +3,10 @@ import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 import { addOpenJobs } from '../schedules/rows.ts';
-import { idsOf, lockJobs, type Changed, type LockedJob } from './change.ts';
-import { edgesInto, insertEdges, lockParents, statusUnder } from './dependencies.ts';
+import { idsOf, keysOf, lockJobs, type Changed, type LockedJob } from './change.ts';
+import { edgesInto, insertEdges, lockParents, reopenEdges, statusUnder } from './dependencies.ts';
 import { writeHistory } from './history.ts';
-import { assignKeys, keyOf, lockKeys, type Keyed, type KeyRow } from './unique-keys.ts';
+import { assignKeys, keyOf, lockKeys, type KeyRow } from './unique-keys.ts';
 import { writerOf } from './writer.ts';
 
 const NOT_RETRIED: Partial<Record<LockedJob['status'], string>> = {
@@ -22,9 +22,7 @@ const NOT_RETRIED: Partial<Record<LockedJob['status'], string>> = {
 export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
   const { jobs } = tx.tables;
   const writer = writerOf(tx);
-  const keyed = await tx.rows<Keyed>(sql`
-    SELECT task, unique_key AS uniqueKey FROM ${jobs} WHERE ${idIn(ids)} AND unique_key IS NOT NULL`);
-  const keys = await lockKeys(writer, keyed);
+  const keys = await lockKeys(writer, await keysOf(tx, ids));
   const { accepted, refused } = await lockJobs(tx, ids, (job) => NOT_RETRIED[job.status]);
 
   const finished = accepted.filter((job) => job.status !== 'pending').sort((a, b) => Number(a.id) - Number(b.id));
@@ -76,6 +74,8 @@ export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
       UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW}, run_at = LEAST(run_at, ${NOW}) WHERE ${idIn(idsOf(pending))}`);
   }
   await assignKeys(writer, assigned);
+  const awaited = revived.filter((job) => job.has_children);
+  if (awaited.length) tx.later(reopenEdges(tx.tables, idsOf(awaited)));
   const children = revived.filter((job) => parentsOf.has(String(job.id)));
   if (children.length) tx.later(sql`DELETE FROM ${tx.tables.dependencies} WHERE ${edgesInto(idsOf(children))}`);
   await insertEdges(

@@ -34,7 +34,7 @@ export async function readKeys(writer: Writer, keys: Iterable<Keyed>): Promise<M
   for (const batch of inStatements(keys, 1000)) {
     const rows = await writer.rows<{ hex: unknown; job: unknown }>(sql`
       SELECT HEX(name) AS hex, CAST(job_id AS CHAR) AS job FROM ${writer.tables.keys} FORCE INDEX (PRIMARY)
-      WHERE ${matching(batch)} FOR UPDATE`);
+      WHERE ${matching(batch)} LIMIT ${batch.length} FOR UPDATE`);
     const { task } = batch[0]!;
     for (const { hex, job } of rows)
       ids.set(keyOf({ task, uniqueKey: Buffer.from(String(hex), 'hex').toString() }), String(job));
@@ -48,7 +48,7 @@ export async function lockStatuses(writer: Writer, ids: string[], lock: Sql): Pr
   for (const batch of batches(ids, 5000)) {
     const rows = await writer.rows<{ job: unknown; state: unknown }>(sql`
       SELECT CAST(id AS CHAR) AS job, CAST(status AS CHAR) AS state FROM ${writer.tables.jobs} FORCE INDEX (PRIMARY)
-      WHERE id IN (${batch.map(idOf)}) ${lock}`);
+      WHERE id IN (${batch.map(idOf)}) LIMIT ${batch.length} ${lock}`);
     for (const { job, state } of rows) statuses.set(String(job), String(state) as JobStatus);
   }
   return statuses;

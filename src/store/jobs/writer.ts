@@ -14,7 +14,7 @@ export interface Inserter {
 
 /**
  * A transaction in which jobs can be added. It may be the host's, under any isolation level, character set and driver
- * options. So its statements lock only by primary key, and select only ASCII text.
+ * options. So its statements lock only by primary key, select only ASCII text, and state their own LIMIT.
  */
 export interface Writer extends Inserter, Pick<Session, 'rows'> {
   write(statement: Sql): Promise<unknown>;

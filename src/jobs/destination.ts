@@ -1,0 +1,61 @@
+import { groupBy } from '../runtime/batches.ts';
+import type { Context } from '../store/context.ts';
+import { addJobs, isPlain, type Enqueued } from '../store/jobs/add.ts';
+import { addJobsInside, type HostTransaction } from '../store/jobs/host.ts';
+import type { NewJob } from '../store/jobs/insert.ts';
+import { Merger } from './merger.ts';
+
+/** Where a producer's checked jobs go. Those of one call are all of one task. */
+export interface Destination {
+  addOne(job: NewJob): Promise<Enqueued>;
+  addAll(jobs: NewJob[], transaction?: HostTransaction): Promise<Enqueued[]>;
+}
+
+/** Jobs behind an earlier one of the same key start out held, so that no claim has to set them aside one by one. */
+function holdFollowers(jobs: NewJob[]): void {
+  const keys = new Set<string>();
+  for (const job of jobs) {
+    if (job.concurrencyKey === undefined || job.delay || job.runAt !== undefined || !isPlain(job)) continue;
+    if (keys.has(job.concurrencyKey)) job.held = true;
+    else keys.add(job.concurrencyKey);
+  }
+}
+
+/** Stores jobs, and tells this process's own server. */
+export function toDatabase({ store, signals }: Context): Destination {
+  // Apart, so that a key which an open transaction has locked holds up no plain job.
+  const [plain, locking] = [new Merger(addMerged, 2), new Merger(addMerged, 1)];
+
+  async function addMerged(jobs: NewJob[]) {
+    const carried = signals.carry(jobs);
+    if (carried) return (await carried).map((id) => ({ id, created: true }));
+    const results = await addJobs(store.client, jobs, { wait: false });
+    for (const ofTask of groupBy(jobs, (job) => job.task).values()) announce(ofTask);
+    return results;
+  }
+
+  function announce(jobs: NewJob[]) {
+    let [lane, timed, delayed] = [Infinity, false, false];
+    for (const job of jobs) {
+      if (job.delay) delayed = true;
+      else lane = Math.min(lane, -(job.priority ?? 0));
+      timed ||= job.runAt !== undefined;
+    }
+    if (lane !== Infinity) signals.added(jobs[0]!.task, lane, timed);
+    if (timed || delayed) signals.changed();
+  }
+
+  return {
+    addOne: (job) => (isPlain(job) ? plain : locking).add(job),
+
+    async addAll(jobs, transaction) {
+      holdFollowers(jobs);
+      const results = await (transaction ? addJobsInside(store, transaction, jobs) : addJobs(store.client, jobs));
+      if (!transaction) announce(jobs);
+      // Only knex tells when it has committed. The probe finds the others.
+      else if ('executionPromise' in transaction)
+        transaction.executionPromise.then(() => announce(jobs)).catch(() => {});
+      return results;
+    },
+  };
+}

@@ -1,0 +1,115 @@
+import { expect } from 'chai';
+import { defineTask } from '../../src/index.ts';
+import { idsOf, range, useStage } from './stage.ts';
+
+describe('producers and workers at once', () => {
+  const stage = useStage();
+  const ROUNDS = 25;
+
+  /** Eight REPEATABLE READ producers that each commit `ROUNDS` transactions. Gives the errors that they saw. */
+  async function produce(work) {
+    const errors: string[] = [];
+    const producer = stage.scheduler();
+    await Promise.all(
+      range(8).map(async (who) => {
+        const transaction = await stage.connect();
+        await transaction.query('SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ');
+        for (const round of range(ROUNDS)) {
+          await transaction.beginTransaction();
+          await transaction.query('INSERT INTO orders (id) VALUES (?)', [who * ROUNDS + round]);
+          await work({ producer, transaction, who, round }).catch((error) => errors.push(error.message));
+          await transaction.commit();
+        }
+      }),
+    );
+    await stage.finished();
+    return errors;
+  }
+
+  for (const [name, keep] of Object.entries({ kept: {}, deleted: { done: 0 } })) {
+    describe(`on a nearly empty table whose finished jobs are ${name}`, () => {
+      const task = defineTask<any>('t', { keep, maxAttempts: 1 });
+      let ran, troubles;
+
+      beforeEach(async () => {
+        [ran, troubles] = [[], []];
+        const servers = await stage.servers(
+          8,
+          task,
+          async (kind, job) => {
+            ran.push(job.id);
+            if (kind === 'direct') await servers[0].enqueue(task, 'leaf');
+            if (kind === 'inside')
+              await job.transaction((transaction) => servers[1].enqueue(task, 'leaf', { transaction }));
+          },
+          { concurrency: 2 },
+        );
+        for (const server of servers)
+          for (const event of ['error', 'failed'] as const) server.on(event, (what) => troubles.push(what));
+      });
+
+      it('shows no caller a deadlock, with handlers that enqueue', async () => {
+        const errors = await produce(({ producer, transaction }) =>
+          producer.enqueueMany(task, ['direct', 'inside'], { transaction }),
+        );
+        expect([...errors, ...troubles]).to.deep.equal([]);
+        expect(new Set(ran).size).to.equal(8 * ROUNDS * 4);
+        expect(ran).to.have.length(8 * ROUNDS * 4);
+      });
+
+      it('shows no caller a deadlock over uniqueKeys', async () => {
+        const added: string[] = [];
+        const errors = await produce(async ({ producer, transaction, who }) => {
+          for (const options of [{ uniqueKey: `own-${who}` }, {}]) {
+            const { id, created } = await producer.enqueue(task, 'leaf', { transaction, ...options });
+            if (created) added.push(id);
+          }
+        });
+        expect([...errors, ...troubles]).to.deep.equal([]);
+        expect(ran.toSorted()).to.deep.equal(added.toSorted());
+      });
+
+      it('shows no caller a deadlock over dependencies', async () => {
+        const errors = await produce(async ({ producer, transaction }) => {
+          const parents = await producer.enqueueMany(task, ['leaf', 'inside'], { transaction });
+          await producer.enqueue(task, 'leaf', { transaction, dependsOn: idsOf(parents) });
+        });
+        expect([...errors, ...troubles]).to.deep.equal([]);
+        expect(ran).to.have.length(8 * ROUNDS * 4);
+      });
+    });
+  }
+
+  it('blocks no insert when a key’s job finishes under a producer that wants the key', async () => {
+    const task = defineTask('t', { keep: { done: 0 } });
+    const [producer, transaction] = [stage.scheduler(), await stage.connect()];
+    const { id } = await producer.enqueue(task, 1, { uniqueKey: 'k' });
+    await transaction.beginTransaction();
+    await transaction.query(
+      `SELECT 1 FROM tickrow_keys WHERE kind = 'unique' AND scope = 't' AND name = 'k' FOR UPDATE`,
+    );
+    await stage.server(task, () => {});
+    await stage.finished();
+    // A locking read of a deleted row would lock the end of the table, where every new job goes.
+    expect(await stage.row(id)).to.include({ status: 'done' });
+    expect((await producer.enqueue(task, 2, { uniqueKey: 'k', transaction })).created).to.equal(true);
+    const other = await stage.connect();
+    await other.query('SET SESSION innodb_lock_wait_timeout = 1');
+    await producer.enqueue(task, 3, { transaction: other });
+    await transaction.commit();
+    await stage.finished();
+  });
+
+  it('goes on enqueueing while many calls wait for a key that an open transaction holds', async () => {
+    const [producer, transaction] = [stage.scheduler(), await stage.connect()];
+    await transaction.beginTransaction();
+    const held = await producer.enqueue('t', 0, { uniqueKey: 'held', transaction });
+    let answered = 0;
+    const waiting = range(300).map(() => producer.enqueue('t', 1, { uniqueKey: 'held' }).finally(() => answered++));
+    await producer.enqueue('t', 2, { uniqueKey: 'beside them' });
+    for (const n of range(10)) await producer.enqueue('t', 3, n % 2 ? { uniqueKey: n } : {});
+    expect(answered).to.equal(0);
+    await transaction.commit();
+    expect(await Promise.all(waiting)).to.deep.equal(Array(300).fill({ id: held.id, created: false }));
+  });
+});
