@@ -1,11 +1,21 @@
 import type { Knex } from 'knex';
 import type { Connection } from 'mysql2';
 import { DAY } from '../model/duration.ts';
+import { TickrowError } from '../model/errors.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { isReadOnly, translate } from './database/failure.ts';
 import type { Settings } from './database/settings.ts';
 
 const CONNECTIONS = 5;
+
+/** A commit by the handler would store its writes without the flip, and the retry would write them again. */
+async function withoutCommit<T>(trx: Knex.Transaction, work: (trx: Knex.Transaction) => Promise<T>): Promise<T> {
+  const commit = trx.commit.bind(trx);
+  trx.commit = () => {
+    throw new TickrowError('CONFLICT', 'job.transaction commits when its function returns: do not call trx.commit()');
+  };
+  return work(trx).finally(() => (trx.commit = commit));
+}
 
 /** The knex pool behind `job.transaction`. It is loaded and opened on first use. */
 export class HandlerPool {
@@ -18,20 +28,25 @@ export class HandlerPool {
     private readonly patience: () => number,
   ) {}
 
-  async transaction<T>(work: (trx: Knex.Transaction) => Promise<T>): Promise<T> {
+  /** `abandoned` ends it at once, by closing its connection, which would otherwise be lost to the pool for good. */
+  async transaction<T>(work: (trx: Knex.Transaction) => Promise<T>, abandoned: Promise<never>): Promise<T> {
     const knex = await (this.#knex ??= this.#open());
-    let connection: Connection | undefined;
-    return knex.transaction(
-      async (trx) => {
-        connection = (await (trx.client as Knex.Client).acquireConnection()) as Connection;
-        return work(trx).catch((error: unknown) => {
-          // After a failover it would go on reaching the old primary.
-          if (isReadOnly(translate(error))) Object.assign(connection!, { __knex__disposed: 'read-only' });
-          throw error;
-        });
-      },
-      { doNotRejectOnRollback: false },
-    );
+    const run = async (trx: Knex.Transaction) => {
+      const connection = (await (trx.client as Knex.Client).acquireConnection()) as Connection;
+      const dispose = (reason: string) => Object.assign(connection, { __knex__disposed: reason });
+      let working = true;
+      abandoned.catch(() => working && dispose('abandoned').destroy());
+      try {
+        return await Promise.race([abandoned, withoutCommit(trx, work)]);
+      } catch (error) {
+        // After a failover it would go on reaching the old primary.
+        if (isReadOnly(translate(error))) dispose('read-only');
+        throw error;
+      } finally {
+        working = false;
+      }
+    };
+    return knex.transaction(run, { doNotRejectOnRollback: false });
   }
 
   async close(): Promise<void> {

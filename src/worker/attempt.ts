@@ -27,6 +27,8 @@ export class Attempt implements Claim {
   verdict?: Outcome;
   /** A `job.transaction` that is under way. */
   transacting?: Promise<unknown>;
+  /** Ends that transaction. */
+  onAbandoned?: (reason: TickrowError) => void;
   /** The outcome that a `job.transaction` has committed. */
   committed?: Outcome;
   /** Set once the handler has ended or been abandoned. */
@@ -55,6 +57,10 @@ export class Attempt implements Claim {
   abort(reason: TickrowError): void {
     this.abortedFor ??= reason;
     this.#controller?.abort(this.abortedFor);
+  }
+
+  openJournal(): Journal {
+    return (this.journal ??= new Journal(this.startedAt));
   }
 
   /** The fields of every event about it. */
@@ -90,11 +96,11 @@ export class HandlerJob implements Job {
   }
 
   get log() {
-    return this.#journal.log;
+    return this.#of.openJournal().log;
   }
 
   get progress() {
-    return this.#journal.progress;
+    return this.#of.openJournal().progress;
   }
 
   get transaction(): Job['transaction'] {
@@ -111,13 +117,11 @@ export class HandlerJob implements Job {
   get fail() {
     return (reason: string | Error): never => {
       const value =
-        typeof reason === 'object' ? reason : new TickrowError('JOB_FAILED', String(reason ?? 'job.fail was called'));
+        reason && typeof reason === 'object'
+          ? reason
+          : new TickrowError('JOB_FAILED', String(reason ?? 'job.fail was called'));
       this.#of.verdict ??= { kind: 'failed', status: 'failed', error: recordError(value), value };
       throw value;
     };
-  }
-
-  get #journal() {
-    return (this.#of.journal ??= new Journal(this.#of.startedAt));
   }
 }

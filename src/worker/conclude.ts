@@ -14,6 +14,7 @@ export function success(attempt: Attempt, value: unknown, log: Logger): Outcome 
     return { ...DONE, result: encodeResult(value), value };
   } catch (err) {
     log.warn({ ...attempt.describe(), err }, 'A job is done, but its result cannot be stored');
+    attempt.openJournal().log.warn(`The result was not stored: ${(err as Error).message}`);
     return DONE;
   }
 }

@@ -26,7 +26,8 @@ export function execute(attempt: Attempt, executor: Executor): Promise<Outcome> 
       attempt.abort(new TickrowError('TIMEOUT', `The handler ran past its timeout of ${timeout} ms`));
       cancel = after(ABANDON_AFTER, () => {
         const abandoned = new TickrowError('TIMEOUT', 'It ignored its signal for 30 s, and was abandoned');
-        resolve(attempt.committed ?? failure(attempt, abandoned, executor.log));
+        attempt.onAbandoned?.(abandoned);
+        resolve(attempt.committed ?? attempt.verdict ?? failure(attempt, abandoned, executor.log));
       });
     });
     void run(attempt, executor).then((outcome) => (cancel(), resolve(outcome)));
@@ -61,27 +62,30 @@ async function run(attempt: Attempt, { log, middleware, transact }: Executor): P
   }
 }
 
-/** The handler's own ending stands, so a hook that forgets to return or to rethrow loses no result and no failure. */
+/**
+ * The handler's own ending stands, so a hook that forgets to await, to return or to rethrow loses no result and no
+ * failure. The attempt lasts until every hook that was entered has ended.
+ */
 async function through(middleware: readonly Middleware[], job: Job, handle: () => unknown): Promise<unknown> {
-  let handled: Promise<unknown> | undefined;
-  const once = () => {
-    handled ??= (async () => handle())();
-    handled.catch(() => {});
-    return handled;
+  const layers: Promise<unknown>[] = [];
+  const notCalled = () => new TickrowError('INVALID_ARGUMENT', 'A middleware returned without calling next()');
+  let ended = false;
+  const enter = (depth: number): Promise<unknown> => {
+    const call = async () => {
+      if (ended) throw notCalled();
+      return depth < middleware.length ? middleware[depth]!(job, () => enter(depth + 1)) : handle();
+    };
+    const layer = (layers[depth] ??= call());
+    layer.catch(() => {});
+    return layer;
   };
-  const from = (index: number): Promise<unknown> => {
-    if (index === middleware.length) return once();
-    const rest = (async () => middleware[index]!(job, () => from(index + 1)))();
-    rest.catch(() => {});
-    return rest;
-  };
-  try {
-    await from(0);
-  } catch (error) {
-    await handled?.catch(() => {});
-    throw error;
-  }
-  return (
-    handled ?? Promise.reject(new TickrowError('INVALID_ARGUMENT', 'A middleware returned without calling next()'))
-  );
+
+  void enter(0);
+  for (const layer of layers) await layer.catch(() => {});
+  ended = true;
+  await layers[0];
+  const handled = layers[middleware.length];
+  if (handled) return handled;
+  await layers.at(-1);
+  throw notCalled();
 }

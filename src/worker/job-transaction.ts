@@ -5,41 +5,51 @@ import type { Owner } from '../store/claims/record.ts';
 import type { Context } from '../store/context.ts';
 import type { HandlerPool } from '../store/handler-pool.ts';
 import { knexSession } from '../store/jobs/host.ts';
-import type { Transact } from './attempt.ts';
+import { latestRows } from '../store/jobs/latest.ts';
+import type { Attempt, Transact } from './attempt.ts';
 import { success } from './conclude.ts';
 
 const conflict = (message: string) => new TickrowError('CONFLICT', message);
 
-/** `job.transaction`: the handler's writes, then the fenced flip to done, then one commit. */
-export function createTransact({ store, log }: Context, pool: HandlerPool, owner: Owner): Transact {
-  const commit: Transact = async (attempt, work) => {
-    let outcome: Outcome | undefined;
-    const value = await pool.transaction(async (trx) => {
-      const session = knexSession(trx, store.engine.tables);
-      await markStart(session);
-      const value = await work(trx);
-      if (attempt.verdict) throw conflict('job.snooze or job.fail was called, so job.transaction was rolled back');
-      if (attempt.outcome)
-        throw new TickrowError('CLAIM_LOST', 'The attempt has ended, so job.transaction was rolled back');
-      const done = success(attempt, value, log);
-      await flipToDone(session, owner, attempt, done.result ?? null);
-      outcome = done;
-      return value;
-    });
-    if (!outcome) throw conflict('The function of job.transaction must not commit by itself');
-    attempt.committed = outcome;
-    return value;
-  };
+/** Throws if the attempt may no longer end as done. */
+export function checkMayCommit(attempt: Attempt): void {
+  if (attempt.verdict) throw conflict('job.snooze or job.fail was called, so job.transaction cannot commit');
+  if (attempt.outcome) throw new TickrowError('CLAIM_LOST', 'The attempt has ended, so job.transaction cannot commit');
+}
 
+/** Lets `commit` succeed at most once an attempt, and lets the attempt wait for it. */
+export function oncePerAttempt(commit: Transact): Transact {
   return (attempt, work) => {
     if (typeof work !== 'function')
       return Promise.reject(new TickrowError('INVALID_ARGUMENT', 'job.transaction: expected a function'));
     if (attempt.committed || attempt.transacting)
       return Promise.reject(conflict('job.transaction ends the job, so it can succeed only once'));
-    const transacting = commit(attempt, work);
+    const transacting = (async () => (checkMayCommit(attempt), commit(attempt, work)))();
     attempt.transacting = transacting;
     const settled = () => (attempt.transacting = undefined);
     transacting.then(settled, settled);
     return transacting;
   };
+}
+
+/** `job.transaction`: the handler's writes, then the fenced flip to done, then one commit. */
+export function createTransact({ store, log }: Context, pool: HandlerPool, owner: Owner): Transact {
+  return oncePerAttempt(async (attempt, work) => {
+    const abandoned = new Promise<never>((_, reject) => (attempt.onAbandoned = reject));
+    abandoned.catch(() => {});
+    const latest = await latestRows(store.engine);
+    let outcome: Outcome | undefined;
+    const value = await pool.transaction(async (trx) => {
+      checkMayCommit(attempt);
+      const session = knexSession(trx, store.engine.tables);
+      await markStart(session);
+      const value = await work(trx);
+      checkMayCommit(attempt);
+      outcome = success(attempt, value, log);
+      await flipToDone(session, { owner, job: attempt, result: outcome.result ?? null, latest });
+      return value;
+    }, abandoned);
+    attempt.committed = outcome;
+    return value;
+  });
 }
