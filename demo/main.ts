@@ -25,7 +25,7 @@ async function runDemo(length: number | undefined) {
 }
 
 const options = new Command('npm start --')
-  .description('Runs three servers on one database, and kills one of them in the middle of a job.')
+  .description('Runs three servers on one database and a dashboard, and kills one server in the middle of a job.')
   .option('--for <duration>', 'stop after this long, such as 10s, once the killed job has run again', parseLength)
   .parse()
   .opts<{ for?: number }>();

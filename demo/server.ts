@@ -1,14 +1,15 @@
 // One replica of a small shop. Every replica runs this same file.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createScheduler } from '../src/index.ts';
-import { say, timeOf } from './say.ts';
+import { declareBackOffice } from './back-office.ts';
+import { logger, say, timeOf } from './say.ts';
 import { openShop } from './shop.ts';
 import { sendInvoices } from './tasks.ts';
 
 const database = process.env.DATABASE_URL!;
 const name = process.env.SERVER_NAME!;
 const shop = openShop(database);
-const scheduler = createScheduler({ database, server: { name } });
+const scheduler = createScheduler({ database, logger: logger(name), server: { name, tags: 'shop' } });
 
 scheduler.cron(
   'sales-report',
@@ -34,8 +35,10 @@ scheduler.handle(sendInvoices, async ({ product }, job) => {
   say(name, `finished job ${job.id}: ${sent} invoices`);
 });
 
+declareBackOffice(scheduler);
+
 async function stop() {
-  await scheduler.stop({ grace: '5s' });
+  await scheduler.stop({ grace: '2s' });
   await shop.destroy();
 }
 process.once('SIGTERM', stop);
