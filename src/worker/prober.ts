@@ -22,7 +22,7 @@ interface Wiring {
 
 /** Finds the work that this process did not enqueue itself, since MySQL cannot tell it. */
 export function createProber({ db, worker, onUndeclared, onError }: Wiring) {
-  let costs = [0, 0];
+  let costs = [Infinity];
   let spacing = 0;
   let [lookedAt, thoroughAt, nextDueAt] = [0, -Infinity, Infinity];
   let seen: { lastId: Probed['lastId']; claims: number } | undefined;

@@ -1,4 +1,5 @@
 import { FIRST_HELD_LANE, PERIOD_LANE } from '../model/lane.ts';
+import { PERIOD_KEY_PREFIX } from '../model/schedule.ts';
 import type { Answer, Ask, Gate } from '../store/claims/pick.ts';
 import type { TaskSighting } from '../store/claims/probe.ts';
 import type { Attempt } from './attempt.ts';
@@ -8,6 +9,8 @@ import type { Handling } from './registry.ts';
 /** A task whose handlers end sooner than this, in milliseconds, gives its slots back about as fast as it gets them. */
 const QUICK = 5;
 const WIDE_WINDOW = 1000;
+/** Whoever ends a job frees its key. The sweep is for when that server stops first, or the job is cancelled. */
+const SWEEP_INTERVAL = 2000;
 
 /** An ask that is under way. */
 export interface Request {
@@ -34,10 +37,14 @@ export class TaskQueue {
   blockedUntil = 0;
   readonly #cursor = new Cursor();
   #news = 0;
+  #releases = 0;
   #typicalDuration = Infinity;
   #keyed = false;
   #wide = false;
   #freed = new Set<string>();
+  /** Some of its jobs were waiting for a key when it was last probed. */
+  #held = false;
+  #sweptAt = -Infinity;
   #sweepDue = false;
   #sweepFrom = FIRST_HELD_LANE;
   #atGate = false;
@@ -75,18 +82,29 @@ export class TaskQueue {
     return ({ head, held }) => {
       if (head) sawHead(head, this.ready);
       if (head?.lane === PERIOD_LANE) this.urgent = true;
-      if (held) this.#keyed = this.#sweepDue = true;
-      if (head || held) this.#wake();
+      this.#held = held ?? this.#held;
+      const sweep = held && (this.#sweepFrom > FIRST_HELD_LANE || performance.now() - this.#sweptAt >= SWEEP_INTERVAL);
+      if (sweep) this.#keyed = this.#sweepDue = true;
+      if (head || sweep) this.#wake();
     };
   }
 
-  ended({ row, duration }: Attempt): void {
+  ended(attempt: Attempt): void {
+    const { duration } = attempt;
     this.running--;
     this.#typicalDuration =
       this.#typicalDuration === Infinity ? duration : 0.9 * this.#typicalDuration + 0.1 * duration;
+    this.release(attempt);
+  }
+
+  /** Its place under the task's limits is free, or will be for a claim that stores its outcome. */
+  release({ row }: Attempt): void {
     this.blockedUntil = 0;
-    if (row.key === null) return;
-    this.#freed.add(row.key);
+    this.#releases++;
+    // A period that had its key to itself may have gained a follower since.
+    const key = row.key ?? (this.#held && row.schedule !== null ? PERIOD_KEY_PREFIX + row.schedule : null);
+    if (key === null) return;
+    this.#freed.add(key);
     this.#keyed = true;
     this.#wake();
   }
@@ -102,7 +120,7 @@ export class TaskQueue {
       suspects,
       gate: this.#gate(limit),
     };
-    const [news, advance] = [this.#news, this.#cursor.beginClaim()];
+    const [news, releases, advance] = [this.#news, this.#releases, this.#cursor.beginClaim()];
     this.askedAt = now;
     this.running += limit;
     this.#atGate = ask.gate !== undefined;
@@ -110,6 +128,7 @@ export class TaskQueue {
     const selected = (answer: Answer) => {
       advance(answer.reached, false);
       this.#learn(answer, news === this.#news);
+      if (answer.blockedFor && releases === this.#releases) this.blockedUntil = performance.now() + answer.blockedFor;
     };
     const settle = (answer?: Answer) => {
       this.running -= limit;
@@ -127,10 +146,8 @@ export class TaskQueue {
     this.#keyed = answer.keyed === true || this.#freed.size > 0 || this.#sweepDue;
     this.#wide = answer.held === true && answer.more;
     this.#sweepFrom = answer.sweptTo ?? this.#sweepFrom;
-    if (answer.blockedFor) {
-      this.blockedUntil = performance.now() + answer.blockedFor;
-      this.urgent = false;
-    }
+    if (answer.sweptTo) this.#sweptAt = performance.now();
+    if (answer.blockedFor) this.urgent = false;
   }
 
   #gate(limit: number): Gate | undefined {

@@ -185,6 +185,11 @@ export class Worker {
     this.#takingSuspect = false;
     requests.forEach(({ settle }, index) => settle(committed?.answers[index]));
     if (committed) outbox.acknowledge(reports, committed.receipts);
+    // A claim that ran beside this exchange still counted these jobs as running.
+    for (const { job } of committed ? reports : []) {
+      const { name } = job.handling.task;
+      if (!asks.some((ask) => ask.task === name)) this.queues.get(name)!.release(job);
+    }
     if (attempted) this.#receive(requests, attempted, claim, committed !== undefined);
     this.wake();
   }

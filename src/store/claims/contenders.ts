@@ -54,7 +54,6 @@ export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
     running,
     now: clock!.now.getTime(),
     more: due.length === gate.window,
-    anyHeld,
     sweptTo: gate.sweepFrom === undefined ? undefined : sweptTo,
   };
 }

@@ -6,9 +6,11 @@ import { NOW, sql } from '../database/sql.ts';
 import { readContenders, type Candidate } from './contenders.ts';
 import { isSuspect, PICKED, type Answer, type Ask, type Gate, type Picked } from './pick.ts';
 
-/** How long to leave a task alone when another server is at its gate, and when it is at its limit. */
+/** How long to leave a task alone, in milliseconds: another server is at its gate, or has its next jobs locked. */
 const GATE_BUSY = 5;
-const AT_LIMIT = 250;
+const JOBS_LOCKED = 25;
+/** The server that frees a slot takes the next job itself, so the others need only look now and then. */
+const AT_LIMIT = 1000;
 
 export interface GateRow {
   paused: number;
@@ -26,7 +28,7 @@ export async function enterGate(tx: Transaction, task: string): Promise<GateRow 
 export async function admit(tx: Transaction, ask: Ask, gate: Gate, row: GateRow | undefined): Promise<Answer> {
   if (!row) return { jobs: [], more: true, keyed: true, blockedFor: GATE_BUSY };
   if (row.paused) return { jobs: [], more: false, keyed: true };
-  const { candidates, running, now, more, anyHeld, sweptTo } = await readContenders(tx, ask, gate);
+  const { candidates, running, now, more, sweptTo } = await readContenders(tx, ask, gate);
   const { next, waiting } = takeTurns(candidates, running);
 
   const starts = JSON.parse(row.starts ?? '[]') as Starts;
@@ -44,15 +46,15 @@ export async function admit(tx: Transaction, ask: Ask, gate: Gate, row: GateRow 
     tx.later(sql`UPDATE ${tx.tables.tasks} SET starts = ${updated} WHERE name = ${ask.task}`);
   }
 
-  const atLimit = next.length > 0 && room === 0;
+  const atLimit = next.length > room && jobs.length === room && (room === 0 || room === slots);
   const stuck = jobs.length === 0 && chosen.length > 0;
   return {
     jobs,
     more: more || next.length > jobs.length,
     suspect,
-    keyed: anyHeld || candidates.some((job) => job.key !== null),
+    keyed: candidates.some((job) => job.key !== null),
     held: toHold.length > 0,
-    blockedFor: atLimit ? rate.wait || AT_LIMIT : stuck ? AT_LIMIT / 10 : undefined,
+    blockedFor: atLimit ? rate.wait || AT_LIMIT : stuck ? JOBS_LOCKED : undefined,
     sweptTo,
   };
 }
