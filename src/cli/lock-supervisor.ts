@@ -1,14 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { constants } from 'node:os';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import { say, statusAfter } from './exit.ts';
 
 type Signal = NodeJS.Signals;
 
 const PASSED_ON: Signal[] = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2'];
 
 /** The statuses that a shell would give. */
-const statusOf = (signal: Signal) => 128 + constants.signals[signal];
 const [NOT_EXECUTABLE, NOT_FOUND] = [126, 127];
 
 /**
@@ -36,11 +35,11 @@ export class Supervisor {
       this.#group = child.pid;
       const [code, signal] = (await once(child, 'exit')) as [number | null, Signal];
       await stopping;
-      return code ?? statusOf(signal);
+      return code ?? statusAfter(signal);
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       const reason = code === 'ENOENT' ? "not found. There is no shell: for one, use sh -c '…'" : code;
-      console.error(`tickrow: cannot run ${JSON.stringify(file)}: ${reason}`);
+      say(`cannot run ${JSON.stringify(file)}: ${reason}`);
       return code === 'ENOENT' ? NOT_FOUND : NOT_EXECUTABLE;
     } finally {
       this.#group = undefined;
@@ -54,7 +53,7 @@ export class Supervisor {
   readonly #onSignal = (signal: Signal) => {
     if (this.#group) this.#send(signal);
     else if (this.interruption) process.exit(this.interruption);
-    else this.interruption = statusOf(signal);
+    else this.interruption = statusAfter(signal);
   };
 
   async #stopGroup() {

@@ -6,6 +6,7 @@ import type { Lock } from '../locks/with-lock.ts';
 import { duration, positiveDuration } from '../model/duration.ts';
 import { validate } from '../model/validate.ts';
 import { createLoop } from '../runtime/loop.ts';
+import { say } from './exit.ts';
 import { Supervisor } from './lock-supervisor.ts';
 
 type Open = () => Pick<Locks, 'withLock'> & { stop(): Promise<unknown> };
@@ -75,7 +76,7 @@ async function runLocked(open: Open, name: string, command: [string, ...string[]
   const supervisor = new Supervisor(flags['--kill-after']);
   async function work(lock: Lock) {
     const checks = checkRegularly(lock);
-    lock.signal.addEventListener('abort', () => console.error(`tickrow: ${(lock.signal.reason as Error).message}`));
+    lock.signal.addEventListener('abort', () => say((lock.signal.reason as Error).message));
     const env = { TICKROW_LOCK_TOKEN: String(lock.token) };
     const status = await supervisor.run(command, env, lock.signal).finally(() => void checks.stop());
     return lock.signal.aborted ? LOST : status;
