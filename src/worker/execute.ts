@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import type { Job, Middleware } from '../model/job.ts';
@@ -19,6 +20,11 @@ export interface Executor {
 
 /** Runs a claimed job's handler, and gives the outcome. It never rejects. */
 export function execute(attempt: Attempt, executor: Executor): Promise<Outcome> {
+  // One claim starts many handlers in a row, and a tracer's `enterWith` in one would reach all that follow.
+  return new AsyncResource('TickrowJob').runInAsyncScope(runInTime, undefined, attempt, executor);
+}
+
+function runInTime(attempt: Attempt, executor: Executor): Promise<Outcome> {
   const { timeout } = attempt.handling.task.settings;
   if (timeout === undefined) return run(attempt, executor);
   return new Promise((resolve) => {

@@ -98,7 +98,7 @@ export function interceptAbandonment() {
   const real = globalThis.setTimeout;
   const held: (() => void)[] = [];
   globalThis.setTimeout = ((callback, ms, ...rest) => {
-    if (ms !== 30_000) return real(callback, ms, ...rest);
+    if (ms !== 30_000 || !new Error().stack!.includes('execute.ts')) return real(callback, ms, ...rest);
     held.push(callback);
     return real(() => {}, 0);
   }) as any;
