@@ -6,6 +6,7 @@ import type { Lock } from '../locks/with-lock.ts';
 import { duration, positiveDuration } from '../model/duration.ts';
 import { validate } from '../model/validate.ts';
 import { createLoop } from '../runtime/loop.ts';
+import { withUnit } from './arguments.ts';
 import { say } from './exit.ts';
 import { Supervisor } from './lock-supervisor.ts';
 
@@ -23,10 +24,6 @@ const flagsSchema = z
     '--held-status': wholeNumber(0, 255),
   })
   .refine((flags) => !(flags['--at-least'] > flags['--at-most']), '--at-least must not be longer than --at-most');
-
-/** A bare number would be milliseconds, where a crontab's author means seconds or minutes. */
-const withUnit = (flag: string) => (text: string) =>
-  validate(z.string().regex(/^(?!\s*0*[1-9]\d*\s*$)/, 'add a unit, as in 30s or 10m'), text, flag);
 
 interface Flags {
   atMost: string;
@@ -46,20 +43,10 @@ export function lockCommand(open: Open): Command {
     .usage('NAME --at-most DURATION [options] -- COMMAND [ARGUMENT...]')
     .argument('<name>', 'the lock')
     .argument('<command...>', 'the command and its arguments, after --')
-    .requiredOption('--at-most <duration>', 'when the lock ends, unless it is kept alive', withUnit('--at-most'))
-    .option(
-      '--at-least <duration>',
-      'hold the lock this long even if the command is quick',
-      withUnit('--at-least'),
-      '0s',
-    )
+    .requiredOption('--at-most <duration>', 'when the lock ends, unless it is kept alive', withUnit)
+    .option('--at-least <duration>', 'hold the lock this long even if the command is quick', withUnit, '0s')
     .option('--keep-alive', 'renew the lock while the command runs')
-    .option(
-      '--kill-after <duration>',
-      'from SIGTERM to SIGKILL, once the lock is lost',
-      withUnit('--kill-after'),
-      '10s',
-    )
+    .option('--kill-after <duration>', 'from SIGTERM to SIGKILL, once the lock is lost', withUnit, '10s')
     .option('--held-status <status>', 'the exit status when another holds the lock', '0')
     .action(async (name: string, command: [string, ...string[]], flags: Flags) => {
       process.exitCode = await runLocked(open, name, command, flags);

@@ -116,7 +116,7 @@ describe('tickrow lock', () => {
 
   const MISTAKES = {
     x: /--at-most/,
-    'x --at-most 600': /--at-most: add a unit/,
+    'x --at-most 600': /--at-most.*Add a unit/,
     'x --at-most 1m --at-least 2m': /--at-least must not/,
   };
   for (const [flags, message] of Object.entries(MISTAKES)) {
