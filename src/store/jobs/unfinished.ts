@@ -1,0 +1,41 @@
+import { UNFINISHED, type JobStatus } from '../../model/status.ts';
+import { idOf, type RowId } from '../database/ids.ts';
+import type { Database } from '../database/session.ts';
+import { EMPTY, NOW, sql } from '../database/sql.ts';
+
+// For `tickrow/testing`. These sort what they read, which suits a test's few rows and not a real backlog.
+
+export interface UnfinishedRow {
+  id: RowId;
+  task: string;
+  status: JobStatus;
+  payload: string | null;
+  runAt: Date;
+  priority: number;
+  uniqueKey: string | null;
+  concurrencyKey: string | null;
+}
+
+/** Oldest first. */
+export function readUnfinished(db: Database, task?: string): Promise<UnfinishedRow[]> {
+  return db.rows(sql`
+    SELECT id, task, status, payload, run_at AS runAt, priority, unique_key AS uniqueKey, concurrency_key AS concurrencyKey
+    FROM ${db.tables.jobs} WHERE status IN (${UNFINISHED}) ${task === undefined ? EMPTY : sql`AND task = ${task}`} ORDER BY id`);
+}
+
+/** The task whose pending job is due first, of those that are not paused. With `early`, that job is made due now. */
+export function firstDueTask(db: Database, tasks: string[], early: boolean): Promise<string | undefined> {
+  return db.transaction(async (tx) => {
+    const { jobs } = tx.tables;
+    const [first] = await tx.rows<{ id: RowId; task: string; due: number }>(sql`
+      SELECT id, task, run_at <= ${NOW} AS due FROM ${jobs}
+      WHERE status = 'pending' AND task IN (SELECT name FROM ${tx.tables.tasks} WHERE name IN (${tasks}) AND NOT paused)
+      ORDER BY run_at, id LIMIT 1`);
+    if (!first || first.due) return first?.task;
+    if (!early) return undefined;
+    tx.later(
+      sql`UPDATE ${jobs} SET changed_at = ${NOW}, run_at = ${NOW} WHERE id = ${idOf(first.id)} AND status = 'pending'`,
+    );
+    return first.task;
+  });
+}
