@@ -1,5 +1,7 @@
+import { inspect } from 'node:util';
 import { expect } from 'chai';
-import { idsOf, range, type useStage } from './stage.ts';
+import { cleanup } from '../support/cleanup.ts';
+import { expectRefusal, idsOf, range, type useStage } from './stage.ts';
 
 /** Text that some driver, ORM, character set or SQL mode would take for more than text. */
 export const AWKWARD = [
@@ -60,5 +62,20 @@ export function checkTransactions(
     expect(await stage.count()).to.equal(9);
     expect(await stage.row(child.id)).to.include({ status: 'waiting' });
     expect(await stage.count(`child_id = ${child.id}`, 'tickrow_dependencies')).to.equal(4);
+  });
+}
+
+/** As `checkTransactions`, and that the ORM's own error, which quotes its statement, does not get out. */
+export function checkOrm(...[stage, open]: Parameters<typeof checkTransactions>) {
+  checkTransactions(stage, open);
+
+  it('reports the database’s refusal by its errno, without the payload', async () => {
+    const [producer, inTransaction] = [stage.scheduler(), await open()];
+    await stage.query(`ALTER TABLE tickrow_jobs ADD CONSTRAINT no_poison CHECK (task <> 'poison')`);
+    cleanup(() => stage.query('ALTER TABLE tickrow_jobs DROP CONSTRAINT no_poison'));
+    const adding = inTransaction((transaction) => producer.enqueue('poison', 'secret', { transaction }));
+    const error = await expectRefusal(adding, 'DATABASE_ERROR');
+    expect(error.errno).to.be.oneOf([3819, 4025]);
+    expect(inspect(error)).not.to.include('secret');
   });
 }
