@@ -7,6 +7,7 @@ import { describeMachine } from './harness/machine.ts';
 import { buildPackage, installPeers } from './harness/prepare.ts';
 import { print } from './harness/report.ts';
 import { lazyServers } from './harness/servers.ts';
+import { admin } from './sections/admin.ts';
 import { crash } from './sections/crash.ts';
 import { features } from './sections/features.ts';
 import { growth } from './sections/growth.ts';
@@ -32,7 +33,7 @@ const USUAL: Record<string, Section> = {
   locks,
 };
 /** These run only when named, or with `all`. */
-const ON_REQUEST: Record<string, Section> = { plans };
+const ON_REQUEST: Record<string, Section> = { plans, admin };
 const SECTIONS = { ...USUAL, ...ON_REQUEST };
 
 const list = (text: string) => text.split(',').map((name) => name.trim().toLowerCase());
