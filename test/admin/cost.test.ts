@@ -1,5 +1,6 @@
 // Counts the index entries and rows that each call reads, which is the same on any machine.
 import { expect } from 'chai';
+import mysql from 'mysql2/promise';
 import { listJobs } from '../../src/admin/jobs/list.ts';
 import { takeCensus } from '../../src/store/admin/census.ts';
 import { sql } from '../../src/store/database/sql.ts';
@@ -83,5 +84,17 @@ describe('the cost of looking at a large table', () => {
       if (count < JOBS / 2) expect(group).to.include({ value: count, exact: true });
       else expect([group.exact, Math.abs(group.value / count - 1) < 0.25]).to.eql([false, true]);
     }
+  });
+
+  it('does not take index entries that no reader can see for unfinished jobs', async function () {
+    const [{ version }] = await schema.query('SELECT VERSION() AS version');
+    if (!/mariadb/i.test(version)) this.skip(); // It rewrites most of the table, which is slow on an emulated MySQL.
+    await schema.query("INSERT INTO tickrow_jobs (task, status) VALUES ('común', 'waiting')");
+    const writer = await mysql.createConnection(schema.url);
+    cleanup(() => writer.end());
+    await writer.beginTransaction();
+    await writer.query("UPDATE tickrow_jobs SET status = 'waiting' WHERE status = 'done'");
+    const { groups } = await takeCensus(store.client);
+    expect(groups.find(({ status }) => status === 'waiting')).to.include({ task: 'común', value: 1, exact: true });
   });
 });

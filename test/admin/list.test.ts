@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { FINISHED, STATUSES } from '../../src/model/status.ts';
+import { startProxy } from '../support/proxy.ts';
 import { ago, everyItem, HOUR, rejectionOf, useTables } from './rows.ts';
 
 const TASKS = ['mail', 'Mail', 'réport', "it's"];
@@ -105,6 +106,16 @@ describe('jobs.list', () => {
     await tables.job({ status: 'failed', error: 'echec: C:/aXb' });
     for (const error of ['échec', "CAN'T", '\\', 'a_b']) expect(await ids({ error }), error).to.eql([id]);
     expect(await ids({ error: "' OR 1=1 -- " })).to.eql([]);
+  });
+
+  it('hands a long search back with a cursor, and loses nothing by it', async () => {
+    const id = await tables.job({ status: 'failed', error: 'needle', changed_at: ago(HOUR) });
+    await tables.insert('jobs', Array(7500).fill({ task: 'mail', status: 'failed', error: 'hay' }));
+    const proxy = await startProxy(tables.schema);
+    proxy.delay(50);
+    const { items, next } = await tables.open({ database: proxy.url }).jobs.list({ error: 'needle' });
+    expect([items, typeof next]).to.eql([[], 'string']);
+    expect(await ids({ error: 'needle', cursor: next })).to.eql([id]);
   });
 
   it('leaves out payloads and results, and cuts errors', async () => {

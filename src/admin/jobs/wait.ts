@@ -95,7 +95,9 @@ export class Waits {
     const waiters = this.#waiters.get(id)!;
     waiters.delete(settle);
     if (waiters.size === 0) this.#waiters.delete(id);
-    if (this.#waiters.size === 0) for (const stop of this.#stopListening.splice(0)) stop();
+    if (this.#waiters.size > 0) return;
+    for (const stop of this.#stopListening.splice(0)) stop();
+    this.#loop.wake(); // It finds nobody, and so leaves no timer.
   }
 
   #settle(id: string, outcome: Outcome) {

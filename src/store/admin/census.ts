@@ -9,6 +9,8 @@ import { byQueueIndex, readGroups, readLaneHeads, unionRows, unionsOf, type JobG
 const COUNTED = 50_000;
 /** The unfinished groups beyond those share this many more. */
 const CHECKED = 10_000;
+/** About what ten pages of the index hold. InnoDB counts a shorter range, where it estimates a longer one. */
+const SHORT_RANGE = 3000;
 const TASKS_PER_COUNT = 500;
 
 export interface CountedGroup extends JobGroup {
@@ -59,13 +61,13 @@ export async function takeCensus(db: Session): Promise<Census> {
 
 /** Counts the small groups of a large table, and estimates the others. */
 async function measure(db: Session, groups: CountedGroup[], rangeOf: RangeOf, tableRows: number): Promise<void> {
-  // InnoDB doubles its estimate of a range of many pages, and then caps it at half of the table.
+  // InnoDB doubles its estimate of a long range, and then caps it at half of the table.
   const expected = await expectedRows(
     db,
     groups.map((group) => sql`SELECT id ${rangeOf([group])}`),
   );
   const capped = groups.filter((_, index) => expected[index]! >= tableRows / 2 - 1);
-  groups.forEach((group, index) => (group.value = Math.ceil(expected[index]! / 2)));
+  expected.forEach((rows, index) => (groups[index]!.value = rows <= SHORT_RANGE ? rows : Math.ceil(rows / 2)));
 
   let left = COUNTED;
   const small = groups
