@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { RowDataPacket } from 'mysql2/promise';
+import { defineTask, type Job } from '../../src/index.ts';
+import { now } from '../clock.ts';
+import { SCHEDULES, SNOOZE, TASKS, type Payload, type TaskName } from '../workload.ts';
+import type { App } from './app.ts';
+
+interface Run {
+  job: Job;
+  payload: Partial<Payload>;
+  run: number;
+  /** Names this run among all of the round's. It is the job's result. */
+  mark: string;
+  snoozed?: boolean;
+}
+
+type Work = (run: Run) => Promise<unknown>;
+
+const obedient: Work = ({ job, payload, mark }) => sleep(payload.ms ?? 0, mark, { signal: job.signal });
+const stubborn: Work = ({ payload, mark }) => sleep(payload.ms ?? 0, mark);
+
+/** Declares every task and schedule. Each handler journals its start and its end. */
+export function declareHandlers(app: App, beforeTransaction: () => void): void {
+  const { scheduler, note } = app;
+  let runs = 0;
+
+  async function journaled(work: Work, job: Job, payload: Partial<Payload>) {
+    const run = ++runs;
+    const { task, attempt } = job;
+    note({ is: 'start', run, id: Number(job.id), task, attempt, ref: payload.ref, period: job.period?.getTime() });
+    const state: Run = { job, payload, run, mark: `${app.name}#${run}` };
+    try {
+      const result = await work(state);
+      note({ is: 'end', run, how: 'returned' });
+      return result;
+    } catch (error) {
+      const { code } = error as { code?: string };
+      note({ is: 'end', run, how: state.snoozed ? 'snoozed' : 'threw', aborted: job.signal.aborted, code });
+      throw error;
+    }
+  }
+
+  const special: Partial<Record<TaskName, Work>> = {
+    bulk: ({ run }) => sleep(run % 20),
+    stubborn,
+    paired: stubborn,
+    async ledger(run) {
+      await stubborn(run);
+      beforeTransaction();
+      await run.job.transaction(async (trx) => {
+        await trx('effects').insert({ job_id: run.job.id, mark: run.mark });
+        await sleep(run.run % 50);
+        return run.mark;
+      });
+    },
+    async flaky(run) {
+      if (run.job.attempt <= run.payload.throws!) throw new Error('As planned');
+      return run.mark;
+    },
+    doomed: async ({ job }) => job.fail('As planned'),
+    async sleepy(run) {
+      run.snoozed = now() < run.payload.snoozeUntil!;
+      return run.snoozed ? run.job.snooze(SNOOZE) : run.mark;
+    },
+    witness: ({ job, run, mark }) =>
+      app.withConnection(async (connection) => {
+        const [[row]] = await connection.query<RowDataPacket[]>(
+          `SELECT @@read_only + 0 AS stale, status, attempt, name AS server FROM (SELECT 1) AS one
+           LEFT JOIN tickrow_jobs AS job ON job.id = ? LEFT JOIN tickrow_servers AS s ON s.id = server_id`,
+          [job.id],
+        );
+        if (row!.stale) throw new Error('This is the old primary');
+        note({ is: 'saw', run, status: row!.status, server: row!.server, attempt: row!.attempt });
+        return mark;
+      }),
+  };
+
+  for (const [name, options] of Object.entries(TASKS)) {
+    if (name === 'unhandled') continue;
+    const work = special[name as TaskName] ?? obedient;
+    scheduler.handle(defineTask<Payload>(name, options), (payload, job) => journaled(work, job, payload));
+  }
+  for (const [name, { seconds, ms, options }] of Object.entries(SCHEDULES)) {
+    scheduler.cron(name, `*/${seconds} * * * * *`, (job) => journaled(obedient, job, { ms }), options);
+  }
+}

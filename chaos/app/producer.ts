@@ -1,0 +1,87 @@
+import type { EnqueueManyOptions, Enqueued } from '../../src/index.ts';
+import { now } from '../clock.ts';
+import { SECRET, type Payload, type TaskName } from '../workload.ts';
+import type { App } from './app.ts';
+
+type Offer = Omit<Payload, 'ref'> & { count?: number };
+type Options = EnqueueManyOptions<Payload> & { delay?: number };
+
+/** Enqueues what the driver orders. It journals each call before it is made, and again once it has been accepted. */
+export function createProducer(app: App) {
+  const { scheduler, random, note } = app;
+  const underWay = new Map<string, Promise<unknown>>();
+  let calls = 0;
+
+  async function offer(task: TaskName, { count = 1, ...fields }: Offer, options: Options = {}) {
+    const ref = `${app.name}/${++calls}`;
+    const payload = { ref, ...fields, secret: SECRET };
+    note({ is: 'offer', ref, task, count, delay: options.delay, uniqueKey: options.uniqueKey });
+    const jobs =
+      count === 1 && !options.each
+        ? [await scheduler.enqueue(task, payload, options)]
+        : await scheduler.enqueueMany(task, Array<Payload>(count).fill(payload), options);
+    return { ref, jobs };
+  }
+
+  function accept({ ref, jobs }: { ref: string; jobs: Enqueued[] }): string[] {
+    const { created } = jobs[0]!;
+    note({ is: 'accepted', ref, ids: jobs.map(({ id }) => Number(id)), created });
+    if (created) app.tell({ is: 'accepted', count: jobs.length });
+    return jobs.map(({ id }) => id);
+  }
+
+  const add = (...call: Parameters<typeof offer>) => offer(...call).then(accept);
+  const upTo = (most: number) => random.between(0, most);
+  const keys = (count: number): Options => ({ each: () => ({ concurrencyKey: `key-${upTo(count - 1)}` }) });
+
+  const recipes: Record<Exclude<TaskName, 'bulk'>, () => Promise<unknown>> = {
+    fleeting: () => add('fleeting', { count: 5, ms: upTo(100) }),
+    stubborn: () => add('stubborn', { count: 2, ms: upTo(2500) }, { priority: upTo(2) }),
+    ledger: () => add('ledger', { count: 8, ms: upTo(600) }),
+    once: () => add('once', { count: 3, ms: upTo(1500) }),
+    flaky: () => add('flaky', { throws: upTo(3) }),
+    doomed: () => add('doomed', {}),
+    sleepy: () => add('sleepy', { snoozeUntil: now() + upTo(1500) }),
+    delayed: () => add('delayed', {}, { delay: 1 + upTo(3000) }),
+    witness: () => add('witness', { count: 2 }),
+    unique: () => add('unique', { ms: upTo(600) }, { uniqueKey: `key-${upTo(2)}` }),
+    capped: () => add('capped', { count: 8, ms: upTo(150) }),
+    keyed: () => add('keyed', { count: 8, ms: upTo(80) }, keys(4)),
+    paired: () => add('paired', { count: 8, ms: upTo(200) }, keys(2)),
+    rated: () => add('rated', { count: 15 }),
+    pinned: () => add('pinned', { ms: upTo(50) }),
+    unhandled: () => add('unhandled', {}),
+    async step() {
+      let parents: string[] | undefined;
+      for (const count of [1, 3, 1])
+        parents = await add('step', { count, parents, ms: upTo(200) }, { dependsOn: parents });
+    },
+    ordered: () =>
+      app.withConnection(async (transaction) => {
+        await transaction.beginTransaction();
+        const offered = await offer('ordered', {}, { transaction });
+        await transaction.query('INSERT INTO orders (ref) VALUES (?)', [offered.ref]);
+        if (upTo(3) > 0) return transaction.commit().then(() => accept(offered));
+        note({ is: 'withdrawn', ref: offered.ref });
+        return transaction.rollback();
+      }),
+  };
+
+  function begin(task: string, recipe: () => Promise<unknown>) {
+    if (underWay.has(task)) return;
+    const call = recipe().catch(app.tolerate);
+    underWay.set(
+      task,
+      call.finally(() => underWay.delete(task)),
+    );
+  }
+
+  return {
+    produce(bulk: number, full: string[]) {
+      if (bulk > 0 && !full.includes('bulk')) begin('bulk', () => add('bulk', { count: bulk }));
+      for (const [task, recipe] of Object.entries(recipes))
+        if (!full.includes(task) && upTo(3) === 0) begin(task, recipe);
+    },
+    settled: () => Promise.all(underWay.values()),
+  };
+}

@@ -1,0 +1,65 @@
+import * as claims from './claims.ts';
+import { wasReaped, type Evidence, type Rule } from './evidence.ts';
+import { goodGuest } from './guest.ts';
+import * as jobs from './jobs.ts';
+import * as limits from './limits.ts';
+import * as periods from './periods.ts';
+
+export const RULES = {
+  'one job per period': periods.oneJobPerPeriod,
+  'every period is accounted for': periods.everyPeriodAccountedFor,
+  'a handler starts under a committed claim': claims.claimedFirst,
+  'a server keeps to its slots': limits.withinSlots,
+  'no accepted job is lost': jobs.nothingLost,
+  'an enqueue commits once and whole, or not at all': jobs.nothingInvented,
+  'nothing is stuck': jobs.nothingStuck,
+  'a job fails only for cause': jobs.failuresHaveCauses,
+  'every run is recorded': claims.everyRunRecorded,
+  "onCrash: 'fail' never starts twice": jobs.atMostOnce,
+  'database effects happen exactly once': jobs.effectsOnce,
+  'a stale owner changes nothing': claims.staleOwnersChangeNothing,
+  'a job has one live owner': claims.oneOwnerAtATime,
+  'only a silent server is reaped': claims.reapedFairly,
+  'nothing starts early': jobs.neverEarly,
+  'parents finish first': jobs.parentsFirst,
+  'concurrency limits hold': limits.withinConcurrency,
+  'a key goes oldest first': limits.keysInOrder,
+  'rate limits hold': limits.withinRate,
+  'unique keys hold': limits.uniqueKeys,
+  'a lock has one live holder': limits.locksExclude,
+  'it is a good guest': goodGuest,
+} satisfies Record<string, Rule>;
+
+export type Verdict = ReturnType<typeof check>;
+
+/** How much the rules had to bite on. A round in which nothing was reaped proves little about the fence. */
+function figuresOf({ jobs, runs, history, offers, effects, holds, lives }: Evidence) {
+  const count = <T>(items: T[], test: (item: T) => unknown) => items.filter(test).length;
+  const recorded = (kind: string) => count(history, (row) => row.kind === kind);
+  return {
+    jobs: count(jobs, (job) => job.status !== 'skipped'),
+    'handler runs': runs.length,
+    'server processes': lives.length,
+    'claims reaped': recorded('crashed'),
+    'runs that outlived their claim': count(runs, (run) => wasReaped(run) && run.how && run.end > run.record!.at),
+    'job.transaction commits': effects.length,
+    'job.transaction calls fenced off': count(runs, (run) => run.task === 'ledger' && run.code === 'CLAIM_LOST'),
+    "onCrash: 'fail' jobs failed": count(jobs, (job) => job.task.endsWith('once') && job.status === 'failed'),
+    'attempts failed': recorded('failed'),
+    snoozes: recorded('snoozed'),
+    'hand-backs': recorded('handed_back'),
+    'enqueue calls that failed or died': count([...offers.values()], (offer) => !offer.accepted && !offer.withdrawn),
+    'duplicates of a unique key': count([...offers.values()], (offer) => offer.accepted?.created === false),
+    'periods run': new Set(runs.filter((run) => run.period).map((run) => run.id)).size,
+    'periods skipped': jobs.reduce((sum, job) => sum + (job.periods ?? 0), 0),
+    'locks taken': new Set(holds.map(({ lock, token }) => `${lock} ${token}`)).size,
+  };
+}
+
+/** Holds the evidence against every rule. */
+export function check(evidence: Evidence) {
+  const violations = Object.entries(RULES).flatMap(([rule, breaches]) =>
+    [...breaches(evidence)].map((what) => ({ rule: rule as keyof typeof RULES, what })),
+  );
+  return { violations, figures: figuresOf(evidence) };
+}

@@ -1,0 +1,66 @@
+import type { Payload } from '../workload.ts';
+
+/** Times are on the machine's monotonic clock. Periods stay milliseconds since 1970. */
+export interface JobRow {
+  id: number;
+  task: string;
+  status: string;
+  payload: Payload | null;
+  result: string | null;
+  error: string | null;
+  attempt: number;
+  /** Who claimed it last. */
+  server: string | null;
+  createdAt: number;
+  claimedAt: number;
+  changedAt: number;
+  uniqueKey: string | null;
+  key: string | null;
+  period: number | null;
+  lastPeriod: number | null;
+  periods: number | null;
+}
+
+export interface HistoryRow {
+  job: number;
+  kind: string;
+  attempt: number;
+  server: string;
+  claimedAt: number;
+  at: number;
+}
+
+export type Tables = Awaited<ReturnType<typeof readTables>>;
+
+const PAGE = 100_000;
+const millis = (column: string) => `TIMESTAMPDIFF(MICROSECOND, '1970-01-01', ${column}) DIV 1000`;
+
+/** Reads the tables with plain SQL, and none of the engine's code. `epoch` is the wall clock less the monotonic one. */
+export async function readTables(rows: <Row>(sql: string) => Promise<Row[]>, epoch: number) {
+  const time = (column: string) => `${millis(column)} - ${Math.round(epoch)}`;
+  let jobs: JobRow[] = [];
+  for (let more = true; more;) {
+    const page = await rows<Omit<JobRow, 'payload'> & { payload: string | null }>(`
+      SELECT job.id, task, status, payload, result, error, attempt, s.name AS server, ${time('created_at')} AS createdAt,
+        ${time('claimed_at')} AS claimedAt, ${time('changed_at')} AS changedAt, unique_key AS uniqueKey,
+        concurrency_key AS \`key\`, ${millis('period')} AS period, ${millis('last_period')} AS lastPeriod, periods
+      FROM tickrow_jobs AS job LEFT JOIN tickrow_servers AS s ON s.id = server_id
+      WHERE job.id > ${jobs.at(-1)?.id ?? 0} ORDER BY job.id LIMIT ${PAGE}`);
+    const parse = (text: string | null) => JSON.parse(text ?? 'null');
+    jobs = jobs.concat(
+      page.map((row) => Object.assign(row, { payload: parse(row.payload), result: parse(row.result) })),
+    );
+    more = page.length === PAGE;
+  }
+  return {
+    jobs,
+    history: await rows<HistoryRow>(`
+      SELECT job_id AS job, kind, attempt, server, ${time('started_at')} AS claimedAt, ${time('recorded_at')} AS at
+      FROM tickrow_history WHERE kind <> 'log' ORDER BY id`),
+    heartbeats: await rows<{ server: string; at: number }>(
+      `SELECT server, ${time('at')} AS at FROM heartbeats ORDER BY 2`,
+    ),
+    effects: await rows<{ job: number; mark: string }>('SELECT job_id AS job, mark FROM effects'),
+    orders: await rows<{ ref: string }>('SELECT ref FROM orders'),
+  };
+}

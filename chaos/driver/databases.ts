@@ -1,0 +1,105 @@
+import { createConnection, type RowDataPacket } from 'mysql2/promise';
+import { startPrivateDatabase, type PrivateDatabase } from '../../scripts/services/database.ts';
+import { newPassword } from '../../scripts/services/mysqld.ts';
+import { createScheduler } from '../../src/index.ts';
+
+export type Databases = Awaited<ReturnType<typeof startDatabases>>;
+
+const SCHEMA = 'chaos';
+const CATCH_UP_SECONDS = 300;
+
+// The triggers let the database itself say when it heard from each server. They decide whether a reaping was fair.
+const HEARD = 'INSERT INTO heartbeats SELECT NEW.name, UTC_TIMESTAMP(3) FROM DUAL';
+const APP_TABLES = `
+  USE ${SCHEMA};
+  CREATE TABLE effects (id SERIAL, job_id BIGINT NOT NULL, mark VARCHAR(40) NOT NULL);
+  CREATE TABLE orders (id SERIAL, ref VARCHAR(40) NOT NULL);
+  CREATE TABLE heartbeats (server VARCHAR(40) NOT NULL, at DATETIME(3) NOT NULL);
+  CREATE TRIGGER first_beat AFTER INSERT ON tickrow_servers FOR EACH ROW ${HEARD};
+  CREATE TRIGGER next_beat AFTER UPDATE ON tickrow_servers FOR EACH ROW ${HEARD} WHERE NEW.heartbeat_at <> OLD.heartbeat_at`;
+
+/** As root, past the proxies, and on a new connection, since the last may have died with its server. */
+async function query<Row = RowDataPacket>({ url }: PrivateDatabase, sql: string, values?: unknown[]) {
+  const options = { uri: url, timezone: 'Z', multipleStatements: true, allowPublicKeyRetrieval: true };
+  const connection = await createConnection(options);
+  connection.on('error', () => {});
+  const [rows] = await connection.query(sql, values).finally(() => connection.end().catch(() => {}));
+  return rows as Row[];
+}
+
+async function logPosition(server: PrivateDatabase) {
+  const [row] = await query(server, server.flavor === 'mysql' ? 'SHOW BINARY LOG STATUS' : 'SHOW MASTER STATUS');
+  return [row!.File as string, Number(row!.Position)];
+}
+
+const inWordsOf = ({ flavor }: PrivateDatabase, sql: string) =>
+  flavor === 'mysql' ? sql.replace('CHANGE MASTER', 'CHANGE REPLICATION SOURCE').replaceAll('MASTER_', 'SOURCE_') : sql;
+
+async function follow(replica: PrivateDatabase, primary: PrivateDatabase) {
+  const { hostname, username, password } = new URL(primary.url);
+  const sql = `
+    SET GLOBAL read_only = 1;
+    CHANGE MASTER TO MASTER_HOST = ?, MASTER_PORT = ?, MASTER_USER = ?, MASTER_PASSWORD = ?, MASTER_LOG_FILE = ?,
+      MASTER_LOG_POS = ?, MASTER_CONNECT_RETRY = 1, ${replica.flavor === 'mysql' ? 'GET_SOURCE_PUBLIC_KEY = 1' : 'MASTER_USE_GTID = no'};
+    START REPLICA`;
+  await query(replica, inWordsOf(replica, sql), [
+    hostname,
+    primary.port,
+    username,
+    password,
+    ...(await logPosition(primary)),
+  ]);
+}
+
+async function catchUp(replica: PrivateDatabase, primary: PrivateDatabase) {
+  const sql = inWordsOf(replica, `SELECT MASTER_POS_WAIT(?, ?, ${CATCH_UP_SECONDS}) AS events`);
+  const [row] = await query(replica, sql, await logPosition(primary));
+  if ((row!.events ?? -1) >= 0) return;
+  const [status] = await query(replica, 'SHOW REPLICA STATUS');
+  throw new Error(`The replica did not catch up: ${status?.Last_SQL_Error || status?.Last_IO_Error}`);
+}
+
+const flagsOf = (id: number) => [
+  ...[`--server-id=${id}`, '--log-bin=binlog', '--relay-log=relay', '--binlog-format=ROW'],
+  '--innodb-buffer-pool-size=512M',
+];
+
+/** A private primary and its replica, with durable commits, and an account that has rights on one schema only. */
+export async function startDatabases(defer: (undo: () => Promise<unknown>) => void) {
+  const start = async (id: number) => {
+    const server = await startPrivateDatabase({ flags: flagsOf(id) });
+    defer(server.destroy);
+    return server;
+  };
+  let [primary, replica] = await Promise.all([start(1), start(2)]);
+  await follow(replica, primary);
+
+  const password = newPassword();
+  const appUrl = () => `mysql://app:${password}@${new URL(primary.url).host}/${SCHEMA}?allowPublicKeyRetrieval=true`;
+  await query(primary, `CREATE DATABASE ${SCHEMA}; CREATE USER app IDENTIFIED BY ?; GRANT ALL ON ${SCHEMA}.* TO app`, [
+    password,
+  ]);
+  const migrator = createScheduler({ database: appUrl(), logger: false });
+  await migrator.migrate().finally(() => migrator.stop());
+  await query(primary, APP_TABLES);
+
+  return {
+    password,
+    appUrl,
+    version: (await query(primary, 'SELECT VERSION() AS version'))[0]!.version as string,
+    primary: () => primary,
+    rows: <Row>(sql: string) => query<Row>({ ...primary, url: `${primary.url}/${SCHEMA}` }, sql),
+
+    /** Promotes the replica once it has every commit. The old primary stays up and read-only, and follows the new one. */
+    async failOver(redirect: (url: string) => void) {
+      await catchUp(replica, primary);
+      await query(primary, 'SET GLOBAL read_only = 1');
+      await catchUp(replica, primary);
+      await query(replica, 'STOP REPLICA; RESET REPLICA ALL');
+      [primary, replica] = [replica, primary];
+      await follow(replica, primary);
+      await query(primary, 'SET GLOBAL read_only = 0');
+      redirect(appUrl());
+    },
+  };
+}

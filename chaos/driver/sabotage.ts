@@ -1,0 +1,19 @@
+/** Edits to a private copy of the engine, each of which breaks a guarantee. They show that the checker can fail. */
+export const SABOTAGE = {
+  /** A write no longer asks whose claim the row is under. */
+  fence: [
+    [/ AND server_id = \$\{idOf\(owner\.id\)\} AND claim = \$\{job\.claim\} AND status = 'running'/g, ''],
+    [/row\.claim !== job\.claim \|\| /g, ''],
+  ],
+  /** Servers fire a schedule without locking it, and the unique key no longer stops the second. */
+  periods: [
+    [/(ORDER BY next_at LIMIT \$\{limit\}) FOR UPDATE SKIP LOCKED/g, '$1'],
+    [/INSERT (INTO \$\{tx\.tables\.keys\})/g, 'INSERT IGNORE $1'],
+  ],
+  /** A claim ignores the task’s `concurrency`. */
+  limits: [[/gate\.concurrency \?\? Infinity/g, 'Infinity']],
+  /** The reaper takes a busy server for a dead one. */
+  reaper: [[/!server\.lockHeld && /g, '']],
+} satisfies Record<string, [RegExp, string][]>;
+
+export type Sabotage = keyof typeof SABOTAGE;

@@ -1,0 +1,30 @@
+import { createReadStream, openSync, writeSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { now } from './clock.ts';
+
+export type Ending = 'returned' | 'threw' | 'snoozed';
+
+/** What a server process did. `run` numbers the handlers that it started. */
+export type Entry =
+  | { is: 'start'; run: number; id: number; task: string; attempt: number; ref?: string; period?: number }
+  | { is: 'end'; run: number; how: Ending; aborted?: boolean; code?: string }
+  | { is: 'saw'; run: number; status?: string; server?: string; attempt?: number }
+  | { is: 'offer'; ref: string; task: string; count: number; delay?: number; uniqueKey?: string }
+  | { is: 'accepted'; ref: string; ids: number[]; created: boolean }
+  | { is: 'withdrawn'; ref: string }
+  | { is: 'held'; lock: string; token: number; askedAt: number }
+  | { is: 'started' | 'stopping' | 'stopped' }
+  | { is: 'surprise'; what: string };
+
+export type Note = (entry: Entry, at?: number) => void;
+
+/** Each line is handed to the kernel before the call returns, so `kill -9` loses none. */
+export function openJournal(file: string): Note {
+  const descriptor = openSync(file, 'a');
+  return (entry, at = now()) => void writeSync(descriptor, `${JSON.stringify({ ...entry, at })}\n`);
+}
+
+export async function* readJournal(file: string): AsyncGenerator<Entry & { at: number }> {
+  // A kill can tear the last line.
+  for await (const line of createInterface(createReadStream(file))) if (line.endsWith('}')) yield JSON.parse(line);
+}

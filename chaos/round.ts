@@ -1,0 +1,90 @@
+import { cp, writeFile } from 'node:fs/promises';
+import { basename, join } from 'node:path';
+import { temporaryFolder } from '../scripts/services/local.ts';
+import { openProxy } from '../scripts/services/proxy.ts';
+import { check, type Verdict } from './check/check.ts';
+import { gatherEvidence } from './check/evidence.ts';
+import { readTables } from './check/tables.ts';
+import { now } from './clock.ts';
+import { bundleServer } from './driver/bundle.ts';
+import { startDatabases } from './driver/databases.ts';
+import { FAULT_NAMES, type FaultName } from './driver/faults.ts';
+import { Host } from './driver/host.ts';
+import { drain, produce } from './driver/load.ts';
+import { injectFaults, planFaults, type Struck } from './driver/plan.ts';
+import type { Sabotage } from './driver/sabotage.ts';
+import { SERVERS } from './workload.ts';
+
+export interface RoundOptions {
+  seed: string;
+  /** At least this many are enqueued. */
+  jobs: number;
+  faults: number;
+  /** How long the jobs and the beginnings of the faults are spread over. */
+  ms: number;
+  kinds?: FaultName[];
+  sabotage?: Sabotage;
+  /** A folder that gets the journals, the logs and the tables' rows if a guarantee was broken. */
+  keepIn?: string;
+  onStruck?(fault: Struck): void;
+}
+
+export interface Round extends Verdict {
+  database: string;
+  faults: Struck[];
+  seconds: number;
+}
+
+type Defer = (undo: () => Promise<unknown>) => void;
+
+/** Runs a cluster under faults on private databases, lets it drain, and checks what it did. It leaves nothing running. */
+export async function runRound(options: RoundOptions): Promise<Round> {
+  const undos: Parameters<Defer>[0][] = [];
+  try {
+    return await play(options, (undo) => undos.unshift(undo));
+  } finally {
+    for (const undo of undos) await undo();
+  }
+}
+
+async function play(options: RoundOptions, defer: Defer): Promise<Round> {
+  const { seed, jobs, ms, kinds = FAULT_NAMES, onStruck = () => {} } = options;
+  const { path: folder, remove } = await temporaryFolder('chaos');
+  defer(remove);
+  const program = await bundleServer(folder, options.sabotage);
+  const databases = await startDatabases(defer);
+  const hosts: Host[] = [];
+  for (const tag of SERVERS) {
+    const host = new Host({ tag, program, folder, seed, proxy: await openProxy(databases.appUrl()) });
+    defer(() => host.end('SIGKILL').then(host.proxy.close));
+    hosts.push(host);
+  }
+
+  const [began, epoch] = [now(), Date.now() - now()];
+  await Promise.all(hosts.map((host) => host.start()));
+  let injecting = true;
+  const [faults] = await Promise.all([
+    injectFaults(planFaults(seed, kinds, options.faults, ms), { hosts, databases }, onStruck).finally(
+      () => (injecting = false),
+    ),
+    produce(hosts, databases, jobs, ms, () => injecting),
+  ]);
+  await Promise.all(hosts.map((host) => host.rest()));
+  const calmAt = now();
+  await drain(databases);
+  await Promise.all(hosts.map((host) => host.end('SIGTERM')));
+
+  const seconds = (now() - began) / 1000;
+  const drift = Math.abs(Date.now() - now() - epoch);
+  const lives = hosts.flatMap((host) => host.lives);
+  const story = { began, calmAt, epoch, drift, faults, lives, password: databases.password };
+  const tables = await readTables(databases.rows, epoch);
+  const verdict = check(await gatherEvidence(story, tables));
+  if (options.keepIn && verdict.violations.length) {
+    await cp(folder, options.keepIn, { recursive: true, filter: (path) => basename(path) !== 'node_modules' });
+    for (const [name, rows] of Object.entries({ ...tables, faults, lives, violations: verdict.violations })) {
+      await writeFile(join(options.keepIn, `${name}.jsonl`), rows.map((row) => `${JSON.stringify(row)}\n`).join(''));
+    }
+  }
+  return { ...verdict, database: databases.version, faults, seconds };
+}

@@ -1,0 +1,83 @@
+// What the servers run, and so what the checker may expect of them.
+import type { CronOptions, TaskOptions } from '../src/index.ts';
+
+export const SERVERS = ['a', 'b', 'c', 'd'] as const;
+export const SLOTS = 100;
+export const GRACE = 1000;
+/** Shortened from five minutes, so that a round can outlast it. */
+export const FROZEN_AFTER = 10_000;
+export const BACKOFF = 300;
+export const SNOOZE = 400;
+/** In the payloads, and never in a log. */
+export const SECRET = 'card-4111';
+
+const persistent = { maxAttempts: 1000, backoff: BACKOFF };
+
+export const TASKS = {
+  /** Most of the jobs: short, and with no result. */
+  bulk: persistent,
+  /** Deleted as it succeeds. */
+  fleeting: { ...persistent, keep: { done: 0 } },
+  /** Ignores its signal, so it goes on after its claim is lost. */
+  stubborn: persistent,
+  /** Ignores its signal, then writes a row in `job.transaction`. */
+  ledger: persistent,
+  once: { onCrash: 'fail' },
+  /** Throws on as many attempts as its payload says, which may be more than it has. */
+  flaky: { maxAttempts: 3, backoff: BACKOFF },
+  /** Calls `job.fail`. */
+  doomed: persistent,
+  sleepy: persistent,
+  delayed: persistent,
+  /** Reads its own row on another connection. */
+  witness: persistent,
+  unique: persistent,
+  /** Enqueued in a transaction of the app's, beside a row of the app's. */
+  ordered: persistent,
+  step: persistent,
+  capped: { ...persistent, concurrency: 3 },
+  keyed: persistent,
+  paired: { ...persistent, concurrencyPerKey: 2 },
+  rated: { ...persistent, rateLimit: { max: 5, per: 500 } },
+  pinned: { ...persistent, runOn: { tags: ['b'] } },
+  /** No server has a handler for it. */
+  unhandled: {},
+} satisfies Record<string, TaskOptions>;
+
+export type TaskName = keyof typeof TASKS;
+
+export interface Payload {
+  /** Names the call that enqueued it. */
+  ref: string;
+  secret?: string;
+  /** How long the handler works. */
+  ms?: number;
+  throws?: number;
+  snoozeUntil?: number;
+  parents?: string[];
+}
+
+interface Schedule {
+  /** It is due at each multiple of this many seconds, which divides 60. */
+  seconds: number;
+  ms: number;
+  options: CronOptions;
+}
+
+export const SCHEDULES: Record<string, Schedule> = {
+  'cron-default': { seconds: 1, ms: 700, options: {} },
+  'cron-all': { seconds: 1, ms: 10, options: { missed: 'all', overlap: 'allow' } },
+  'cron-skip': { seconds: 2, ms: 10, options: { missed: 'skip', overlap: 'allow', timezone: 'Asia/Kathmandu' } },
+  'cron-wait': { seconds: 1, ms: 1300, options: { overlap: 'wait' } },
+  'cron-once': { seconds: 2, ms: 1500, options: { onCrash: 'fail', overlap: 'allow' } },
+  'cron-pruned': { seconds: 1, ms: 10, options: { missed: 'all', overlap: 'allow', keep: { done: 0 } } },
+};
+
+export const optionsOf = (task: string): TaskOptions =>
+  TASKS[task as TaskName] ?? { maxAttempts: 1, ...SCHEDULES[task]?.options };
+
+export const LOCKS = {
+  brief: { atMostFor: 2000 },
+  renewed: { atMostFor: 1500, keepAlive: true },
+  spaced: { atMostFor: 3000, atLeastFor: 500 },
+};
