@@ -46,8 +46,10 @@ export async function migrate(
   try {
     await lock(connection, tablePrefix);
     const names = await missingMigrations(db);
-    if (names.length)
-      for (const statement of await migrationStatements(tablePrefix, names)) await alter(connection, statement);
+    if (names.length === 0) return [];
+    const statements = await migrationStatements(tablePrefix, names);
+    if (names.length === Object.keys(MIGRATIONS).length) await refuseForeignTables(connection, tablePrefix, statements);
+    for (const statement of statements) await alter(connection, statement);
     return names;
   } finally {
     connection.close();
@@ -62,6 +64,21 @@ async function lock(connection: Connection, tablePrefix: string): Promise<void> 
   ]);
   if ((rows as { got: number }[])[0]!.got !== 1) {
     throw new TickrowError('TIMEOUT', `Another process has been migrating Tickrow’s tables for ${LOCK_SECONDS} s`);
+  }
+}
+
+/** IF NOT EXISTS would adopt a table of the host's. One from a migration that was cut short has Tickrow's comment. */
+async function refuseForeignTables(connection: Connection, tablePrefix: string, statements: Sql[]): Promise<void> {
+  const [tables] = (await connection.send([
+    sql`
+      SELECT table_name AS name, table_comment AS comment FROM information_schema.tables
+      WHERE table_schema = DATABASE() AND table_name LIKE ${`${tablePrefix}%`}`,
+  ])) as [{ name: string; comment: string }[]];
+  for (const { name, comment } of tables) {
+    const create = statements.find(({ text }) => text.startsWith(`CREATE TABLE IF NOT EXISTS \`${name}\``));
+    if (create && !create.text.endsWith(`COMMENT='${comment}'`)) {
+      throw new TickrowError('CONFLICT', `The table ${name} is not one that Tickrow made: choose another tablePrefix`);
+    }
   }
 }
 

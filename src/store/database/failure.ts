@@ -6,8 +6,11 @@ export const NO_SUCH_TABLE = 1146;
 const READ_ONLY = [1290, 1792, 1836];
 
 const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
-  [[1045, 1698], 'ACCESS_DENIED', 'The database refused the user or password'],
+  [[1045, 1698], 'ACCESS_DENIED', 'The database refused the user or password, or wants TLS for this login'],
   [[1044], 'ACCESS_DENIED', 'The database user may not use this schema, or the schema does not exist'],
+  [[3118, 4151], 'ACCESS_DENIED', 'The database account is locked'],
+  [[1820, 1862], 'ACCESS_DENIED', 'The database account’s password has expired'],
+  [[1129], 'ACCESS_DENIED', 'The database has blocked this host after too many failed connections'],
   [[1130], 'ACCESS_DENIED', 'The database takes no connections from this host'],
   [[3159], 'ACCESS_DENIED', 'The database requires TLS: add ?ssl=true to the URL'],
   [[1049], 'SCHEMA_MISSING', 'The schema does not exist: create it with CREATE DATABASE, or correct its name'],
@@ -15,6 +18,8 @@ const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
   [[1153, 1301], 'TOO_LARGE', 'A statement is over the database’s max_allowed_packet: raise it, or send less'],
   [READ_ONLY, 'DATABASE_UNAVAILABLE', 'The database is read-only: Tickrow needs the writable primary'],
   [[1040, 1203, 1226], 'DATABASE_UNAVAILABLE', 'The database has too many connections'],
+  [[1047, 3032], 'DATABASE_UNAVAILABLE', 'The database is offline, or not ready for use'],
+  [[1021, 1114], 'DATABASE_ERROR', 'The database has run out of space'],
   [[1053, 1317, 1927, 4031], 'DATABASE_UNAVAILABLE', 'The database ended the connection'],
   [[DEADLOCK], 'DATABASE_ERROR', 'The database rolled the transaction back to end a deadlock: run it again'],
   [[LOCK_WAIT], 'DATABASE_ERROR', 'Another open transaction has held a needed row for too long'],

@@ -1,7 +1,9 @@
 import type { Knex } from 'knex';
 import type { ConnectionOptions, PoolOptions } from 'mysql2';
+import { z } from 'zod';
 import { TickrowError } from '../../model/errors.ts';
-import { readUrl } from './url.ts';
+import { validate } from '../../model/validate.ts';
+import { readTls, readUrl } from './url.ts';
 
 /**
  * A URL, mysql2 options, a mysql2 pool or a knex instance. A pool or an instance supplies its settings only.
@@ -58,11 +60,20 @@ function refuse(problem: string): never {
   throw new TickrowError('INVALID_ARGUMENT', `database: ${problem}`);
 }
 
+// The driver would throw these from a socket's callback, or quote the value.
+const text = z.string('expected text').optional();
+const usual = z.object({
+  ...{ host: text, socketPath: text, user: text, password: text, database: text },
+  port: z.coerce.number('expected a number').int().min(0).max(65_535).optional(),
+});
+
 function pick(source: Options, names: string[]): ConnectionOptions {
   const fromUrl = (typeof source.uri === 'string' ? readUrl(source.uri) : {}) as Options;
   // By name, because knex hides the password from enumeration.
   const entries = names.map((name) => [name, source[name] || (fromUrl[name] ?? source[name])] as const);
-  const options = Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as ConnectionOptions;
+  const given = Object.fromEntries(entries.filter(([, value]) => value != null && value !== ''));
+  const options: ConnectionOptions = { ...given, ...validate(usual, given, 'database') };
+  if (typeof options.ssl === 'string') options.ssl = readTls('ssl', options.ssl);
   if (!options.database) refuse('no schema is named, as in mysql://user:password@host/SCHEMA');
   // MySQL 8 needs its public key for a login without TLS. On loopback nobody can swap that key.
   if (['localhost', '127.0.0.1', '::1'].includes(options.host ?? 'localhost')) options.allowPublicKeyRetrieval = true;
@@ -83,11 +94,15 @@ function sourceOf(database: DatabaseOption): Options | (() => Options | Promise<
     if (client.dialect !== 'mysql') refuse(`the knex instance is for ${client.dialect}, not MySQL`);
     if (client.config.connectionPool) return sourceOf(client.config.connectionPool as DatabaseOption);
     const { connection } = client.config;
-    return typeof connection === 'function' ? (connection as () => Options) : (client.connectionSettings ?? {});
+    if (typeof connection === 'function') return connection as () => Options;
+    // The copy of knex that a migration gets has lost the password from its settings.
+    return client.connectionSettings?.password
+      ? client.connectionSettings
+      : ((connection as Options | undefined) ?? {});
   }
   const pooled = (config ?? pool?.config)?.connectionConfig;
   if (pooled) return pooled;
-  if (typeof database !== 'object' || 'query' in database || client) {
+  if (typeof database !== 'object' || 'query' in database || 'getConnection' in database || client) {
     refuse('expected a URL, mysql2 options, a mysql2 pool or a knex instance');
   }
   const unknown = Object.keys(database).filter((name) => ![...ACCESS, ...STYLE, ...IRRELEVANT].includes(name));

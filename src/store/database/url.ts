@@ -28,13 +28,12 @@ function readJson(text: string): unknown {
   }
 }
 
-function readTls(name: string, text: string): SslOptions | string | undefined {
+/** Reads TLS options that are given as text. `name` is for the error. */
+export function readTls(name: string, text: string): SslOptions | string | undefined {
   if (Object.hasOwn(TLS_MODES, squash(text))) return TLS_MODES[squash(text)];
   const options = readJson(text);
-  if (typeof options === 'object' || options === 'Amazon RDS') return options as SslOptions;
-  return refuse(
-    `the URL's ${name} must be true, false, a mode such as VERIFY_IDENTITY, or mysql2's ssl options as JSON`,
-  );
+  if ((options && typeof options === 'object') || options === 'Amazon RDS') return options as SslOptions;
+  return refuse(`${name} must be true, false, a mode such as VERIFY_IDENTITY, or mysql2's ssl options as JSON`);
 }
 
 function decode(text: string): string {
@@ -49,14 +48,16 @@ function decode(text: string): string {
 
 /** Reads a URL as mysql2, Prisma and hosting consoles write it. */
 export function readUrl(text: string): ConnectionOptions {
-  const url = URL.parse(text.trim().replace(/^(["'])(.*)\1$/, '$2'));
-  if (!url || url.hash || url.pathname.includes('@')) {
+  const bare = text.trim().replace(/^(["'])(.*)\1$/, '$2');
+  // Beside a socket, the host is often left out.
+  const url = URL.parse(bare.replace(/^([^/]*\/\/[^/]*@)(?=\/[^@]*$)/, '$1localhost'));
+  if (!url || url.hash || url.pathname.includes('@') || (!url.pathname && url.search.includes('@'))) {
     refuse(`expected a URL such as ${EXAMPLE}, with # / ? and % in the password percent-encoded`);
   }
   if (!/^(mysql2?|mariadb):$/.test(url.protocol)) refuse(`expected a URL such as ${EXAMPLE}`);
   const options: Record<string, unknown> = {};
   for (const [name, value] of url.searchParams) {
-    if (/^(ssl|tls|usessl|sslmode|sslaccept)$/.test(squash(name))) options.ssl = readTls(name, value);
+    if (/^(ssl|tls|usessl|sslmode|sslaccept)$/.test(squash(name))) options.ssl = readTls(`the URL's ${name}`, value);
     else if (/^(unix)?socket(path)?$/.test(squash(name))) options.socketPath = value;
     else if (/ssl|tls/i.test(name)) refuse(`the URL's ${name} is not supported: pass mysql2 options with ssl instead`);
     else options[name] = /^(user|password)/.test(name) ? value : readJson(value);
