@@ -1,3 +1,4 @@
+import { isIPv6, SocketAddress } from 'node:net';
 import { z } from 'zod';
 import { duration, type Duration } from './duration.ts';
 import { exactText, name } from './name.ts';
@@ -17,6 +18,9 @@ export const looseNames = (each: z.ZodString = name) =>
     z.array(z.string().trim().toLowerCase().pipe(each)).max(100),
   );
 
+/** As the operating system writes it. */
+const shortest = (host: string) => (isIPv6(host) ? new SocketAddress({ address: host, family: 'ipv6' }).address : host);
+
 export const runOn = z
   .strictObject({
     hosts: looseNames(exactText(255)).default([]),
@@ -29,5 +33,7 @@ export type Pin = z.output<typeof runOn>;
 
 /** `server.hosts` holds its host names and addresses, in lower case. */
 export function matchesPin(pin: Pin, server: { hosts: readonly string[]; tags: readonly string[] }): boolean {
-  return pin.hosts.some((host) => server.hosts.includes(host)) || pin.tags.some((tag) => server.tags.includes(tag));
+  return (
+    pin.hosts.some((host) => server.hosts.includes(shortest(host))) || pin.tags.some((tag) => server.tags.includes(tag))
+  );
 }

@@ -1,6 +1,6 @@
 import { SECOND } from './duration.ts';
 
-const DEAD_AFTER = 5 * SECOND;
+export const DEAD_AFTER = 5 * SECOND;
 const NEWCOMER_WAITS = 30 * SECOND;
 
 /** A server, as a reaper sees it. Durations are milliseconds. */

@@ -4,10 +4,11 @@ import { validate } from '../model/validate.ts';
 import type { Context } from '../store/context.ts';
 import type { Profile } from '../store/servers.ts';
 import type { Registry } from '../worker/registry.ts';
+import { Grace } from './grace.ts';
 import { createServer, type Server, type Straggler } from './server.ts';
 
 export interface StopOptions {
-  /** How long running handlers get before their signals abort. The default is 25 s. */
+  /** How long running handlers get before their signals abort. The default is 25 s. A second call may shorten it. */
   grace?: Duration;
 }
 
@@ -22,6 +23,7 @@ export class Lifecycle {
   server?: Server;
   #starting?: Promise<void>;
   #stopping?: Promise<Stopped>;
+  #grace?: Grace;
   #stops = 0;
 
   constructor(
@@ -40,6 +42,7 @@ export class Lifecycle {
   async stop(options: StopOptions = {}): Promise<Stopped> {
     const { grace } = validate(stopOptions, options, 'stop');
     this.#stops++;
+    if (options.grace !== undefined) this.#grace?.shorten(grace);
     return (this.#stopping ??= this.#stop(grace, this.#starting));
   }
 
@@ -59,9 +62,10 @@ export class Lifecycle {
   async #stop(grace: number, starting?: Promise<void>): Promise<Stopped> {
     // The server's own waits let the process exit, which it must not do before the caller's next line has run.
     const hold = setInterval(() => {}, SECOND);
-    const stragglers = (await this.server?.stop(grace, starting)) ?? [];
+    this.#grace = new Grace(grace);
+    const stragglers = (await this.server?.stop(this.#grace, starting)) ?? [];
     clearInterval(hold);
-    this.server = this.#starting = this.#stopping = undefined;
+    this.server = this.#starting = this.#stopping = this.#grace = undefined;
     this.context.store.renew();
     return { stragglers };
   }

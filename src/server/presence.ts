@@ -78,7 +78,7 @@ export class Presence {
         this.id = await register(line.connection, tables, line.lock, profile, this.wiring.declared(), this.id);
       }
     } catch (error) {
-      if (isReadOnly(error)) store.renew();
+      if (isReadOnly(error)) store.failedOver();
       if (!line.connection.usable && this.line === line) this.line = undefined;
       throw error;
     }

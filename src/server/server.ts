@@ -15,6 +15,7 @@ import { Tally } from '../worker/tally.ts';
 import { watch, WATCH_INTERVAL } from '../worker/watcher.ts';
 import { Worker } from '../worker/worker.ts';
 import { Declarer } from './declarer.ts';
+import type { Grace } from './grace.ts';
 import { Presence } from './presence.ts';
 import { createSurvey, SURVEY_INTERVAL } from './survey.ts';
 import { Trouble } from './trouble.ts';
@@ -66,6 +67,8 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   };
   const timeouts = () => [...registry.handlings.values()].map(({ task }) => task.settings.timeout ?? 0);
   const handlerPool = new HandlerPool(store.settings, log, () => Math.max(MINUTE, profile.frozenAfter, ...timeouts()));
+  const dropHandlerPool = () => void handlerPool.close().catch(onError);
+  store.onFailover.add(dropHandlerPool);
   const mayClaim = () => state === 'live' && presence.fresh;
   const outbox = new Outbox(context, tally);
   const worker: Worker = new Worker({
@@ -134,6 +137,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   /** Heartbeats stop last. Whatever the database has not answered in time is left to the reaper. */
   async function leave(drained: boolean, graceLeft: number): Promise<void> {
     worker.close();
+    store.onFailover.delete(dropHandlerPool);
     const farewell = async () => {
       await stopAll([watcher, heartbeat]);
       await tally.flush(db);
@@ -147,8 +151,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     else store.abortEngine();
   }
 
-  async function stop(grace: number, starting?: Promise<unknown>): Promise<Straggler[]> {
-    const graceEnds = performance.now() + grace;
+  async function stop(grace: Grace, starting?: Promise<unknown>): Promise<Straggler[]> {
     state = 'stopping';
     if (presence.id !== undefined) heartbeat.wake();
     const quiet = Promise.allSettled([
@@ -156,7 +159,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
       stopAll([ticker, prober, declaring, surveying, pruning]),
       worker.drained(),
     ]);
-    let drained = await settlesWithin(grace, quiet);
+    let drained = await grace.covers(quiet);
     if (!drained) {
       const reason = new TickrowError('STOPPED', 'The server is stopping');
       for (const attempt of worker.running) attempt.abort(reason);
@@ -172,7 +175,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
           {},
           'The server stopped with outcomes that the database had not taken, so those jobs count as crashed',
         );
-      await leave(drained, graceEnds - performance.now());
+      await leave(drained, grace.left);
     } else {
       log.warn(
         { stragglers: stragglers.slice(0, 20) },

@@ -1,6 +1,6 @@
 import type { Declaration } from '../model/declaration.ts';
 import { SECOND } from '../model/duration.ts';
-import { judge } from '../model/verdict.ts';
+import { DEAD_AFTER, judge } from '../model/verdict.ts';
 import { reap, type Judge } from '../maintenance/reaper.ts';
 import { absentOwners } from '../store/claims/reap.ts';
 import type { Context } from '../store/context.ts';
@@ -12,7 +12,7 @@ import type { Tally } from '../worker/tally.ts';
 import type { TaskQueue } from '../worker/task-queue.ts';
 import type { Presence } from './presence.ts';
 
-export const SURVEY_INTERVAL = SECOND;
+export const SURVEY_INTERVAL = 1.5 * SECOND;
 const SWEEP_INTERVAL = 30 * SECOND;
 
 interface Wiring {
@@ -31,6 +31,8 @@ export function createSurvey({ context, presence, tally, standbys }: Wiring): ()
   let declarations = new Map<string, Declaration>();
   let sweptAt = performance.now();
 
+  const seesOwnLock = (servers: ServerRow[]) => servers.some(({ id, lockHeld }) => id === presence.id && lockHeld);
+
   const verdictOn: Judge = (server, all) => {
     const { line } = presence;
     if (!line || !presence.fresh || server.id === presence.id) return 'alive';
@@ -42,10 +44,7 @@ export function createSurvey({ context, presence, tally, standbys }: Wiring): ()
       sameDatabase: server.lockedOn === line.lock.on && Math.abs(server.lockedBoot - line.lock.boot) <= 2,
       watchedThroughout: connectedFor >= server.silentFor || (seenOn === line && seenAlive.has(server.id)),
     };
-    return judge(sighting, {
-      connectedFor,
-      seesOwnLock: all.some(({ id, lockHeld }) => id === presence.id && lockHeld),
-    });
+    return judge(sighting, { connectedFor, seesOwnLock: seesOwnLock(all) });
   };
 
   async function failOver(tx: Transaction, servers: ServerRow[]): Promise<void> {
@@ -74,13 +73,20 @@ export function createSurvey({ context, presence, tally, standbys }: Wiring): ()
     );
   }
 
-  return async () => {
-    const { line } = presence;
-    const servers = await db.transaction(async (tx) => {
+  async function look(): Promise<ServerRow[]> {
+    // One statement is enough if it shows this server's own lock, since then no proxy has sent it to a replica.
+    const glance = standbys().length ? [] : await readServers(db);
+    if (seesOwnLock(glance)) return glance;
+    return db.transaction(async (tx) => {
       const rows = await readServers(tx);
       await failOver(tx, rows);
       return rows;
     });
+  }
+
+  return async () => {
+    const { line } = presence;
+    const servers = await look();
     const known = seenOn === line ? seenAlive : new Set();
     seenAlive = new Set(servers.filter(({ id, lockHeld }) => lockHeld || known.has(id)).map(({ id }) => id));
     seenOn = line;
@@ -92,6 +98,7 @@ export function createSurvey({ context, presence, tally, standbys }: Wiring): ()
       sweptAt = performance.now();
     }
     for (const id of gone) await reap(context, tally, id, verdictOn);
-    return SURVEY_INTERVAL;
+    const dying = servers.filter(({ lockHeld, silentFor }) => !lockHeld && silentFor < DEAD_AFTER);
+    return Math.min(SURVEY_INTERVAL, ...dying.map(({ silentFor }) => DEAD_AFTER - silentFor + 1));
   };
 }

@@ -28,6 +28,10 @@ export interface Store {
   connect(patience: Patience): Promise<Connection>;
   /** Closes every pooled connection once it is free. Later work opens new ones. */
   renew(): void;
+  /** A connection reached a read-only server, so all may be on an old primary. Renews them, and tells `onFailover`. */
+  failedOver(): void;
+  /** For whoever else keeps connections. */
+  onFailover: Set<() => void>;
   /** Fails what the engine's connections are doing. */
   abortEngine(): void;
 }
@@ -38,7 +42,9 @@ export function openStore(options: { database: DatabaseOption; tablePrefix: stri
   const connect = async (patience: Patience) => Connection.open(await settings.access(), patience);
   const [clientPool, enginePool] = [new Pool(2, () => connect(CLIENT)), new Pool(2, () => connect(ENGINE))];
   const renew = () => [clientPool, enginePool].forEach((pool) => pool.renew());
-  const shared = { tables: tablesOf(tablePrefix), onReadOnly: renew };
+  const onFailover = new Set([renew]);
+  const failedOver = () => onFailover.forEach((listener) => listener());
+  const shared = { tables: tablesOf(tablePrefix), onReadOnly: failedOver };
   const bare = createDatabase({ ...shared, pool: clientPool });
   const applyMigrations = () => migrate(bare, tablePrefix, () => connect(MIGRATOR));
 
@@ -68,6 +74,8 @@ export function openStore(options: { database: DatabaseOption; tablePrefix: stri
     migrate: applyMigrations,
     connect,
     renew,
+    failedOver,
+    onFailover,
     abortEngine: () => enginePool.abort(),
   };
 }

@@ -156,7 +156,7 @@ describeTogether('faults that last half a minute or more', (scenario) => {
     const runs: string[] = [];
     const server = await cluster.start((s) => s.handle(defineTask('t'), (_, job) => runs.push(job.id)), { via });
     const stalled = via.stallAfter(/SET status = 'running'/);
-    const { id } = await server.enqueue('t', null);
+    const { id } = await cluster.scheduler().enqueue('t', null);
     await stalled;
     expect(await cluster.reaches(id, 'done')).to.include({ attempt: 1, crashes: 0 });
     expect(runs).to.deep.equal([id]);
