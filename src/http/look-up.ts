@@ -6,8 +6,21 @@ function missing(message: string): never {
   throw new TickrowError('NOT_FOUND', message);
 }
 
+const DEEPEST_SHOWN = 1000;
+
+const isTooDeep = (value: unknown, depth = 0): boolean =>
+  typeof value === 'object' &&
+  value !== null &&
+  (depth === DEEPEST_SHOWN || Object.values(value).some((inner) => isTooDeep(inner, depth + 1)));
+
 export async function describeJob({ jobs }: Scheduler, id: string) {
   const job = (await jobs.get(id)) ?? missing(`There is no job ${id}`);
+  // A plain INSERT can store what JSON.parse reads and JSON.stringify overflows on.
+  for (const part of ['payload', 'result'] as const) {
+    if (!isTooDeep(job[part])) continue;
+    job[part] = undefined;
+    job.unreadable = { ...job.unreadable, [part]: '(nested too deep to show)' };
+  }
   return { ...job, explanation: await jobs.explain(id) };
 }
 

@@ -23,8 +23,14 @@ function send(response: Response, value: unknown, type = 'application/json'): vo
   response.end(text);
 }
 
+interface Service {
+  admit: RequestHandler;
+  serve(this: void, route: Route): RequestHandler;
+  fail(this: void, error: unknown, request: Request, response: Response): void;
+}
+
 /** What every request goes through. `audit` gets each change, and `log`, which limits its rate, gets the failures. */
-export function createService(authenticate: Authenticate, audit: Logger, log: Logger) {
+export function createService(authenticate: Authenticate, audit: Logger, log: Logger): Service {
   const callers = new WeakMap<Request, Caller>();
 
   /** Comes before routing, so that a stranger learns nothing and has no body read. */

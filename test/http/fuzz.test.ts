@@ -1,0 +1,149 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { useTables } from '../admin/rows.ts';
+import { newScheduler } from '../support/scheduler.ts';
+import { expectProblem, mount, VERSIONS } from './host.ts';
+
+const SEED = Number(process.env.FUZZ_SEED ?? 1);
+const RUNS = Number(process.env.FUZZ_RUNS ?? 400);
+
+const TIMES = ['2020-01-01T00:00Z', '2020-01-02 00:00 UTC', '9999-12-31T23:59:59Z', 0, 0.5, 253402300799999];
+const POSITIONS = [
+  0,
+  'a',
+  '\ud800',
+  [],
+  {},
+  [0, 0],
+  [1e300],
+  ['1', '1'],
+  { id: 1 },
+  { leg: 0 },
+  { leg: 99, after: {} },
+];
+
+/** Values that a field takes, or nearly, so that requests get past the first check. */
+const LIKELY = {
+  task: ['mail', 'é😀', 'x'.repeat(128)],
+  name: ['daily'],
+  status: ['failed', 'PENDING,done', ['running', 'waiting']],
+  schedule: ['daily'],
+  state: ['paused', 'failing'],
+  source: ['api'],
+  cron: ['0 9 * * *', '@daily', '0 0 30 2 *', '0 0 0 L * ? 2099', '0 0 29 2 1#5'],
+  every: ['1d', '100y', 1000.5],
+  timezone: ['UTC', 'Australia/Lord_Howe', 'europe/berlin'],
+  dialect: ['unix', 'quartz'],
+  except: ['12-25', ['01-01..12-31'], ['* * * * *']],
+  missed: ['all'],
+  overlap: ['wait'],
+  all: [true],
+  ended: ['true'],
+  window: ['1m', '1d', 60_001],
+  delay: ['100y', 0],
+  cursor: POSITIONS.map((position) => Buffer.from(JSON.stringify(position)).toString('base64url')),
+  ids: [['1', 2], ['9999999999999999999'], []],
+  dependsOn: [['1'], '9999999999999999999'],
+  ...Object.fromEntries(['from', 'to', 'runAt', 'startAt', 'endAt'].map((name) => [name, TIMES])),
+};
+
+const ODD = [
+  ...[
+    '',
+    ' ',
+    '%',
+    '_',
+    '\\',
+    "'; --",
+    '\0',
+    '\ud800',
+    '?',
+    '$1',
+    '__proto__',
+    'constructor',
+    'x'.repeat(256),
+    '😀'.repeat(127),
+  ],
+  ...[
+    '1',
+    '-1',
+    '1e3',
+    '9223372036854775808',
+    '9999999999999999999',
+    0,
+    1,
+    -1,
+    1.5,
+    1000,
+    2 ** 53,
+    1e308,
+    null,
+    true,
+    [],
+    {},
+  ],
+];
+const anything = fc.oneof(fc.constantFrom(...ODD), fc.string({ unit: 'binary' }), fc.jsonValue({ maxDepth: 3 }));
+const valueOf = (field) =>
+  LIKELY[field] ? fc.oneof({ weight: 5, arbitrary: fc.constantFrom(...LIKELY[field]) }, anything) : anything;
+const encode = (value) =>
+  encodeURIComponent((typeof value === 'string' ? value : JSON.stringify(value)).toWellFormed());
+
+/** The required fields, and a few of the others. */
+const some = (fields: string[], required: string[] = []) =>
+  fc
+    .shuffledSubarray(fields, { maxLength: Math.min(3, fields.length) })
+    .chain((chosen) => fc.record(Object.fromEntries([...required, ...chosen].map((field) => [field, valueOf(field)]))));
+
+function requestsTo(method, path, { parameters, requestBody }) {
+  const schema = requestBody?.content['application/json'].schema;
+  const rule = schema?.properties.cron ? fc.constantFrom(['cron'], ['every']) : fc.constant([]);
+  const fitting = rule.chain((also) => some(Object.keys(schema.properties), [...(schema.required ?? []), ...also]));
+  const bytes = fc.uint8Array().map((array) => Buffer.from(array));
+  const known = fc.constantFrom(...(path.includes('{id}') ? ['1', '2', '9999999999999999999'] : ['daily', 'mail']));
+  return fc
+    .record({
+      target: fc.oneof({ weight: 3, arbitrary: known }, anything.map(encode), fc.constantFrom('%', '%ff', '..', '%00')),
+      query: some(parameters.filter((one) => one.in === 'query').map(({ name }) => name)),
+      body: schema ? fc.oneof({ weight: 10, arbitrary: fitting }, anything, bytes) : fc.constant(undefined),
+    })
+    .map(({ target, query, body }) => {
+      const search = Object.entries(query).map(([name, value]) => `${name}=${encode(value)}`);
+      return {
+        route: `${method.toUpperCase()} ${path.slice(1).replace(/\{\w+\}/, () => target)}?${search.join('&')}`,
+        body,
+      };
+    });
+}
+
+describe('REST under random input', () => {
+  const tables = useTables();
+
+  for (const [index, version] of VERSIONS.entries()) {
+    it(`gives an answer or a clear refusal, and never a server error, on ${version.name}`, async () => {
+      await tables.insert('jobs', [
+        { id: 1, task: 'mail', status: 'failed' },
+        { id: 2, task: 'mail', status: 'pending' },
+      ]);
+      await tables.schedule('daily');
+      const api = await mount(newScheduler(tables.schema), { version });
+      const { paths } = await api.answer(200, 'GET openapi.json');
+      const requests = Object.entries<any>(paths).flatMap(([path, methods]) =>
+        Object.entries<any>(methods).map(([method, operation]) => ({
+          weight: operation.requestBody || operation.parameters.length > 1 ? 5 : operation.parameters.length,
+          arbitrary: requestsTo(method, path, operation),
+        })),
+      );
+
+      let accepted = 0;
+      const property = fc.asyncProperty(fc.oneof(...requests), async ({ route, body }) => {
+        const response = await api.call(route, body);
+        expect(response.status, response.raw).to.be.oneOf([200, 201, 204, 400, 404, 409, 413]);
+        if (response.status >= 400) expectProblem(response);
+        else accepted++;
+      });
+      await fc.assert(property, { seed: SEED + index, numRuns: RUNS, endOnFailure: true });
+      expect(accepted, 'requests that reached an operator call').to.be.above(RUNS / 5);
+    });
+  }
+});
