@@ -35,14 +35,17 @@ export async function addJobsBehindOneKey(url: string, count: number) {
   }
 }
 
-/** Schedules of the task `tick` that are next due in about half a year. */
-export async function addIdleSchedules(url: string, count: number) {
+/** Schedules of the task `tick`, whose payloads are numbered from 0. */
+export async function addSchedules(url: string, name: string, count: number, rule: { cron: string; startAt?: Date }) {
   await using opened = await openScheduler(url);
-  const cron = `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *`;
-  await opened.scheduler.schedules.put({ name: 'idle', cron, task: 'tick', payload: BALLAST });
-  const vary = { name: "CONCAT('idle-', numbers.n)" };
-  await copyRow(url, { table: 'tickrow_schedules', where: "name = 'idle'", count: count - 1, vary });
+  await opened.scheduler.schedules.put({ name, task: 'tick', payload: { n: 0 }, ...rule });
+  const vary = { name: `CONCAT('${name}-', numbers.n)`, payload: `CONCAT('{"n":', numbers.n + 1, '}')` };
+  await copyRow(url, { table: 'tickrow_schedules', where: `name = '${name}'`, count: count - 1, vary });
 }
+
+/** Schedules that are next due in about half a year. */
+export const addIdleSchedules = (url: string, count: number) =>
+  addSchedules(url, 'idle', count, { cron: `0 0 1 ${((new Date().getUTCMonth() + 6) % 12) + 1} *` });
 
 export async function setPaused(url: string, task: string, paused: boolean) {
   await using opened = await openScheduler(url);

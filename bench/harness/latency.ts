@@ -31,8 +31,8 @@ export async function latencyBetween(bench: Bench, url: string, system?: string)
   await using producer = opened;
   await trickle(producer, worker, 3, 1);
   if (!url.startsWith('mysql:')) return await trickle(producer, worker, bench.size(8), 100);
-  // Idle cost and latency are one trade, so both are taken after the same pause.
   await sleep(100);
-  const cost = await idleCost(url, bench.size(1000));
+  // Tickrow's upkeep comes round only every few seconds, and has to be counted too.
+  const cost = await idleCost(url, system === 'tickrow' ? 5000 : 1000);
   return { ...(await trickle(producer, worker, bench.size(21), 100)), ...cost };
 }

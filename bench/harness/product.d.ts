@@ -1,2 +1,2 @@
 export function load(name: 'tickrow'): typeof import('../../src/index.ts');
-export function load<Module>(name: `tickrow/${string}`): Module;
+export function load<Module>(name: string): Module;

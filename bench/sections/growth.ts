@@ -6,7 +6,7 @@ import { openSql, type Store } from '../harness/servers.ts';
 import { idleCost, settle } from '../harness/usage.ts';
 import type { Setup } from '../systems/queue.ts';
 
-const JOBS = 25_000;
+const JOBS = 20_000;
 
 interface Ballast {
   rows: number;

@@ -67,6 +67,7 @@ async function record(url: string, work: (relayed: string) => Promise<void>): Pr
 const examplesOf = (sent: string[]) =>
   new Map(
     sent
+      .map((text) => text.replace(/^\s*\/\*M!.*?\*\//, '')) // EXPLAIN cannot follow MariaDB's SET STATEMENT.
       .filter((text) => HAS_A_PLAN.test(text) && /`tickrow_(?!migrations)/.test(text))
       .map((text) => [shapeOf(text), text]),
   );

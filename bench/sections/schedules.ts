@@ -1,12 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startActor, startActors, type Actor } from '../harness/actor.ts';
-import { addIdleSchedules } from '../harness/ballast.ts';
+import { addIdleSchedules, addSchedules } from '../harness/ballast.ts';
 import type { Bench, Section } from '../harness/bench.ts';
-import { inParallel, until } from '../harness/clock.ts';
+import { until } from '../harness/clock.ts';
 import { figure, median, sum, table, verdict } from '../harness/report.ts';
-import { openScheduler } from '../harness/scheduler.ts';
 import { idleCost } from '../harness/usage.ts';
-import { payloadOf } from '../systems/queue.ts';
 
 type Periods = typeof import('../actors/periods.ts');
 
@@ -16,18 +14,14 @@ const BURST_SECONDS = 5;
 const nextPeriod = (seconds: number, margin: number) =>
   Math.ceil((Date.now() + margin) / 1000 / seconds) * seconds * 1000;
 
-async function putSchedules(url: string, count: number, cron: string) {
-  await using opened = await openScheduler(url);
-  const put = (n: number) =>
-    opened.scheduler.schedules.put({ name: `s${n}`, cron, task: 'tick', payload: payloadOf(n) });
-  await inParallel(4, count, put);
-}
-
 /** How late each of a period's `count` jobs started. Throws unless each started once. */
 async function latenessOf(servers: Actor<Periods>[], period: number, count: number) {
   await sleep(Math.max(0, period - Date.now()));
   const allStarted = async () => sum(await Promise.all(servers.map(({ call }) => call.countOf(period)))) >= count;
-  await until(`${count} periods to start`, allStarted, { every: 100, limit: 20_000 });
+  await until(`${count} periods to start (one is skipped if the last is still unfinished)`, allStarted, {
+    every: 100,
+    limit: 20_000,
+  });
   await sleep(100); // A second run would come last.
   const starts = (await Promise.all(servers.map(({ call }) => call.startsOf(period)))).flat();
   if (starts.length !== count || new Set(starts.map(({ n }) => n)).size !== count) {
@@ -39,11 +33,12 @@ async function latenessOf(servers: Actor<Periods>[], period: number, count: numb
 async function burst(bench: Bench) {
   const count = bench.size(10_000);
   await using store = await bench.store();
-  await putSchedules(store.url, count, `*/${BURST_SECONDS} * * * * *`);
   await using servers = await startActors<Periods>('periods.ts', 2);
   await Promise.all(servers.map(({ call }) => call.start(store.url)));
-  // The margin lets them catch up on what fell due while the schedules were being stored.
-  let period = nextPeriod(BURST_SECONDS, 3000) - BURST_SECONDS * 1000;
+  const firstPeriod = nextPeriod(BURST_SECONDS, 2000);
+  const rule = { cron: `*/${BURST_SECONDS} * * * * *`, startAt: new Date(firstPeriod - 500) };
+  await addSchedules(store.url, 'burst', count, rule);
+  let period = firstPeriod - BURST_SECONDS * 1000;
   const results = await bench.rounds('schedules', ['burst'], () =>
     bench.profiled(servers[0]!, 'period', async () => {
       const late = await latenessOf(servers, (period += BURST_SECONDS * 1000), count);
@@ -67,9 +62,9 @@ async function idle(bench: Bench) {
     await using server = await startActor<Periods>('periods.ts');
     await server.call.start(store.url);
     await sleep(500);
-    const cost = (await bench.rounds('schedules idle', [name], () => idleCost(store.url, 1000))).get(name);
+    const cost = await bench.attempt(`schedules idle ${name}`, () => idleCost(store.url, 5000));
 
-    await putSchedules(store.url, 1, '* * * * * *');
+    await addSchedules(store.url, 'each-second', 1, { cron: '* * * * * *' });
     let period = nextPeriod(1, 1000) - 1000;
     const onePeriod = async () => ({ late: (await latenessOf([server], (period += 1000), 1))[0]! });
     const late = (await bench.rounds('schedules lateness', [name], onePeriod)).get(name)?.late;

@@ -2,12 +2,14 @@ import { PgBoss } from 'pg-boss';
 
 // Without bursts a worker sleeps two seconds after each fetch, which would measure only the sleep.
 const BURST = { burstWhenBatchFull: true, pollingIntervalSeconds: 0.5 };
+// Several notifications can wake it for a single fetch, and what that leaves waits for the poll, by default 30 s.
+const NOTIFIED = { batchSize: 25, pollingIntervalSeconds: 0.5, notifyPollingIntervalSeconds: 0.5 };
 const SETTINGS = {
   delete: { localConcurrency: 2, batchSize: 5000 },
   keep: { localConcurrency: 2, batchSize: 5000, ...BURST },
   default: { batchSize: 25, ...BURST },
-  prompt: {},
-  idle: {},
+  prompt: NOTIFIED,
+  idle: NOTIFIED,
 };
 
 export async function open({ url, mode }) {
