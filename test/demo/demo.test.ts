@@ -22,8 +22,18 @@ describe('the demo', () => {
     expect(await schema.query('SHOW DATABASES LIKE ?', [/tickrow_demo_\w+/.exec(demo.stdout())[0]])).to.deep.equal([]);
   });
 
-  it('counts its periods at Ctrl-C', async () => {
+  it('prints a link to its dashboard on loopback, and counts its periods at Ctrl-C', async () => {
     const { demo } = await startDemo();
+    const [link, base, token] = await until(() => /(http:\/\/127\.0\.0\.1:\S+)#token=(\S+)\n/.exec(demo.stdout()), {
+      timeout: 150_000,
+    });
+    expect(await (await fetch(link)).text()).to.include('<title>Tickrow</title>');
+    const headers = { Authorization: `Bearer ${token}` };
+    await until(
+      async () => (await (await fetch(`${base}api/jobs?task=charge-card`, { headers })).json()).items?.length,
+      { interval: 250 },
+    );
+
     await until(() => demo.stdout().includes('won period'), { timeout: 150_000 });
     expect(await demo.kill('SIGINT'), demo.output()).to.include({ code: 0 });
     expect(demo.stdout()).to.match(CLEAN_END);

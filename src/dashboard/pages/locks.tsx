@@ -11,7 +11,7 @@ import { queryString, route } from '../state/route.ts';
 
 const COLUMNS: Column<Wire<HeldLock>>[] = [
   { title: 'Lock', kind: 'lead', cell: ({ name }) => <b>{name}</b> },
-  { title: 'Held by', cell: ({ owner }) => owner },
+  { title: 'Held by', kind: 'text', cell: ({ owner }) => owner },
   { title: 'Acquired', cell: ({ lockedAt }) => lockedAt && <When at={lockedAt} /> },
   { title: 'Expires', cell: ({ lockedUntil }) => (lockedUntil ? <When at={lockedUntil} /> : 'Never') },
   { title: 'Token', cell: ({ token }) => token !== null && <code>{token}</code> },

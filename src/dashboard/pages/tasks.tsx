@@ -65,14 +65,14 @@ const COLUMNS: Column<Task>[] = [
   },
   {
     title: 'Due now',
-    kind: 'figure',
+    kind: 'figure minor',
     cell: ({ name, due }) => <Figure of={due} href={to.jobs({ task: name, status: 'pending' })} />,
   },
   { title: 'Oldest due', kind: 'figure', cell: ({ oldestDueAt }) => <Took from={oldestDueAt} until={null} /> },
   ...(['pending', 'waiting', 'running', 'done', 'failed'] as const).map(countColumn),
   {
     title: 'Servers',
-    kind: 'figure',
+    kind: 'figure minor',
     cell: ({ servers }) => (
       <a class="plain" href={to.page('servers')} title={servers.join(', ')}>
         {number(servers.length)}

@@ -34,7 +34,6 @@ interface FieldProps {
   hint?: string;
   placeholder?: string;
   required?: boolean;
-  readOnly?: boolean;
 }
 
 function Field({

@@ -9,6 +9,8 @@ export interface Polled<T> {
   /** The last good answer. It stays through an outage. */
   data?: T;
   error?: ApiError;
+  /** It is the answer for an earlier address. */
+  carried?: boolean;
 }
 
 /** Why each poll on the page gets no answer. It is empty while all is well. */
@@ -80,5 +82,6 @@ export function usePoll<T>(
       })),
     );
   }, [address, interval, held, changes.value]);
-  return state.address === address || carry ? state : {};
+  if (state.address === address) return state;
+  return carry ? { ...state, carried: true } : {};
 }

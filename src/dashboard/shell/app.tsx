@@ -1,5 +1,5 @@
 import type { FunctionComponent } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 import { JobPage } from '../pages/jobs/job.tsx';
 import { JobsPage } from '../pages/jobs/list.tsx';
 import { LocksPage } from '../pages/locks.tsx';
@@ -73,11 +73,11 @@ function Dashboard() {
   const { page, name, query } = route.value;
   const Page = PAGES.get(name ? `${page}/` : page) ?? NoSuchPage;
   const main = useRef<HTMLElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     closeDialog();
     main.current!.focus({ preventScroll: true });
   }, [page, name]);
-  useEffect(() => scrollTo(0, 0), [page, name, query.cursor]);
+  useLayoutEffect(() => void scrollTo(0, 0), [page, name, query.cursor]);
   return (
     <>
       <Header />

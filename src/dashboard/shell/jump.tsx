@@ -1,4 +1,4 @@
-import { useState } from 'preact/hooks';
+import { useEffect, useState } from 'preact/hooks';
 import type { Page, ScheduleSummary } from '../../admin/index.ts';
 import { useTasks } from '../pages/tasks.tsx';
 import { closeDialog, dialog, Dialog } from '../parts/dialog.tsx';
@@ -12,11 +12,11 @@ const MOST = 6;
 function usePlaces(text: string) {
   const matches = (name: string) => name.toLowerCase().includes(text.toLowerCase());
   const query = queryString({ search: text, recent: '0', limit: String(MOST) });
-  const schedules =
-    usePoll<Page<ScheduleSummary>>(`schedules${query}`, { interval: 30_000, carry: true }).data?.items ?? [];
-  const tasks = useTasks(30_000).data?.items ?? [];
+  const found = usePoll<Page<ScheduleSummary>>(`schedules${query}`, { interval: 30_000, carry: true });
+  const known = useTasks(30_000);
+  const [schedules, tasks] = [found.data?.items ?? [], known.data?.items ?? []];
   const id = jobIdIn(text);
-  return [
+  const places = [
     ...(id ? [{ kind: 'Job', name: `Job ${id}`, href: to.job(id) }] : []),
     ...schedules
       .filter(({ name }) => matches(name))
@@ -32,22 +32,34 @@ function usePlaces(text: string) {
     })),
     ...(text ? [{ kind: 'Search errors', name: `“${text}”`, href: to.jobs({ error: text }) }] : []),
   ];
+  const startsRight = ({ name }: { name: string }) => Number(name.toLowerCase().startsWith(text.toLowerCase()));
+  return {
+    places: places.sort((a, b) => startsRight(b) - startsRight(a)),
+    isComplete: !found.carried && Boolean(known.data ?? known.error),
+  };
 }
 
 function Jump() {
   const [text, setText] = useState('');
   const [wanted, setWanted] = useState(0);
-  const places = usePlaces(text);
+  const [entered, setEntered] = useState(false);
+  const { places, isComplete } = usePlaces(text);
   const chosen = Math.min(wanted, places.length - 1);
+
+  // Enter can come before the matches for the last keystroke do.
+  useEffect(() => {
+    if (!entered || !isComplete || !places[chosen]) return;
+    closeDialog();
+    go(places[chosen].href);
+  }, [entered, isComplete]);
 
   function onKeyDown(event: KeyboardEvent) {
     const step = { ArrowDown: 1, ArrowUp: places.length - 1 }[event.key];
     if (step === undefined && event.key !== 'Enter') return;
     event.preventDefault();
-    if (!places[chosen]) return;
-    if (step !== undefined) return setWanted((chosen + step) % places.length);
-    closeDialog();
-    go(places[chosen].href);
+    if (places.length === 0) return;
+    if (step === undefined) setEntered(true);
+    else setWanted((chosen + step) % places.length);
   }
 
   return (

@@ -22,6 +22,7 @@ export function SignIn() {
         <h1 class="brand">
           <Brand />
         </h1>
+        <input hidden name="username" autocomplete="username" value="tickrow" />
         <div class="field">
           <label for="token">Admin token</label>
           <input ref={input} id="token" name="token" type="password" autocomplete="current-password" required />

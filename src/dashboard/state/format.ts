@@ -10,16 +10,17 @@ export const shortNumber = (value: number) => compact.format(value);
 export const plural = (value: number, noun: string) => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
 export const count = ({ value, exact }: Count) => (exact ? number(value) : `≈${shortNumber(value)}`);
 export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
-export const cut = (text: string, most: number) => (text.length > most ? `${text.slice(0, most)}…` : text);
 
 /** In its two largest units. */
-export const span = (ms: number) => prettyMs(Math.max(0, Math.round(ms)), { unitCount: 2 });
+export const span = (ms: number) =>
+  prettyMs(Math.max(0, Math.round(ms)), { unitCount: 2, secondsDecimalDigits: ms < 60_000 ? 1 : 0 });
 export const wholeSpan = (ms: number) => (ms < 1000 ? '0s' : span(Math.floor(ms / 1000) * 1000));
 /** With nothing left out, and in a form that the API reads back. */
 export const exactSpan = (ms: number) => prettyMs(ms, { separateMilliseconds: true, hideYear: true });
 
 export function relative(ms: number): string {
-  if (Math.abs(ms) < 1000) return 'now';
+  // An answer may be two seconds old, and a next run should not read as past.
+  if (ms > -3000 && ms < 1000) return 'now';
   return ms > 0 ? `in ${wholeSpan(ms)}` : `${wholeSpan(-ms)} ago`;
 }
 
@@ -43,6 +44,13 @@ export function wallClock(at: string | number, timeZone = zone.value): [date: st
 }
 
 export const moment = (at: string | number, timeZone?: string) => wallClock(at, timeZone).join(' ');
+
+/** The API's sentences give their time in UTC. Any later one belongs to an error that they quote. */
+export const inZone = (sentence: string) =>
+  sentence.replace(
+    /^([^:]*?)(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d) UTC/,
+    (_all, before: string, date: string, time: string) => before + moment(`${date}T${time}Z`),
+  );
 
 /** The value of a datetime-local input. It is empty for text that is no time. */
 export const toInput = (at?: string | number) =>

@@ -3,7 +3,7 @@ import { signal } from '@preact/signals';
 export type Query = Record<string, string | undefined>;
 
 /** Routes live in the fragment, as in `#/jobs/42?x=y`, so they work under any prefix that a proxy adds. */
-export const route = signal({ page: '', name: '', query: {} as Query });
+export const route = signal<{ page: string; name: string; query: Query }>({ page: '', name: '', query: {} });
 
 /** With its question mark, and without the empty values. */
 export function queryString(query: Query): string {

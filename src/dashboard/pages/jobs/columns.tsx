@@ -47,6 +47,13 @@ export const JOB_COLUMN: Column<JobRow> = {
   ),
 };
 
+export const TOOK_COLUMN: Column<Pick<JobRow, 'status' | 'startedAt' | 'finishedAt'>> = {
+  title: 'Took',
+  kind: 'figure minor',
+  cell: ({ status, startedAt, finishedAt }) =>
+    (status === 'running' || finishedAt) && <Took from={startedAt} until={finishedAt} />,
+};
+
 export const JOB_COLUMNS: Column<JobRow>[] = [
   JOB_COLUMN,
   { title: 'Status', cell: (job) => <JobStatus job={job} /> },
@@ -55,12 +62,11 @@ export const JOB_COLUMNS: Column<JobRow>[] = [
     kind: 'text',
     cell: (job) => (job.status === 'running' && job.progress ? <JobProgress {...job.progress} /> : <Reason {...job} />),
   },
-  { title: 'Attempts', kind: 'figure', cell: ({ attempt }) => attempt > 0 && number(attempt) },
+  { title: 'Attempts', kind: 'figure minor', cell: ({ attempt }) => attempt > 0 && number(attempt) },
+  TOOK_COLUMN,
   {
-    title: 'Took',
-    kind: 'figure',
-    cell: ({ status, startedAt, finishedAt }) =>
-      (status === 'running' || finishedAt) && <Took from={startedAt} until={finishedAt} />,
+    title: 'When',
+    kind: 'when',
+    cell: ({ status, runAt, changedAt }) => <When at={status === 'pending' ? runAt : changedAt} />,
   },
-  { title: 'When', cell: ({ status, runAt, changedAt }) => <When at={status === 'pending' ? runAt : changedAt} /> },
 ];

@@ -53,7 +53,7 @@ export function Filters({ filter, tasks }: { filter: Query; tasks: string[] }) {
       <div class="toolbar">
         <SearchBox
           parameter="error"
-          label="Error text, or a job id and Enter"
+          label="Search by error text or job id"
           onEnter={(text) => jobIdIn(text) && go(to.job(jobIdIn(text)!))}
         />
         <select

@@ -1,74 +1,23 @@
-import type { Explanation, JobDetails, RelatedJobs } from '../../../admin/index.ts';
+import type { RelatedJobs } from '../../../admin/index.ts';
 import { Acts, Confirms } from '../../parts/action.tsx';
 import { JsonCard } from '../../parts/json.tsx';
 import { Card, Facts, Heading, Loaded } from '../../parts/layout.tsx';
-import { Callout, Status, TONES, type Tone } from '../../parts/status.tsx';
-import { Ago, Time, When } from '../../parts/time.tsx';
+import { Status } from '../../parts/status.tsx';
+import { Time, When } from '../../parts/time.tsx';
 import { path, send, type Wire } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
 import { number } from '../../state/format.ts';
 import { go, to } from '../../state/route.ts';
 import { Attempts } from './attempts.tsx';
-import { JobProgress, JobStatus } from './columns.tsx';
+import { JobStatus } from './columns.tsx';
 import { Logs } from './logs.tsx';
-import { CANCEL, REMOVE, RETRY } from './verbs.ts';
+import { CANCEL, REMOVE, RETRY, retryJob } from './verbs.ts';
+import { JobVerdict, type ExplainedJob } from './verdict.tsx';
 
-export type ExplainedJob = JobDetails & { explanation: Explanation };
 type Job = Wire<ExplainedJob>;
 
-/** A title, and a tone where the status alone would understate it. */
-const HEADLINES: Record<Explanation['code'], [string, Tone?]> = {
-  RUNNING: ['Running'],
-  CANCELLING: ['Stopping', 'warn'],
-  SERVER_SILENT: ['Its server is silent', 'bad'],
-  DONE: ['Succeeded'],
-  FAILED: ['Failed'],
-  CANCELLED: ['Cancelled'],
-  SKIPPED: ['Skipped'],
-  WAITING_ON_PARENT: ['Waiting for other jobs'],
-  PARENT_FAILED: ['A job that it needs has failed', 'bad'],
-  NOT_DUE: ['Not due yet'],
-  PAUSED: ['Its task is paused', 'warn'],
-  NO_HANDLER: ['No server can run it', 'bad'],
-  PINNED_SERVER_DOWN: ['Its server is down', 'bad'],
-  CONCURRENCY_LIMIT: ['Held by its task’s concurrency'],
-  KEY_LIMIT: ['Waiting for its turn'],
-  RATE_LIMIT: ['Held by its task’s rate limit'],
-  WAITING_TO_RUN_ALONE: ['Waiting to run alone', 'warn'],
-  SLOTS_BUSY: ['Waiting for a free slot'],
-  READY: ['Ready to start'],
-};
-
-const JobVerdict = ({ job }: { job: Job }) => {
-  const { code, message, until, blockedBy } = job.explanation;
-  const [headline, tone = TONES[job.status]] = HEADLINES[code];
-  return (
-    <Callout tone={tone} icon={job.status} title={headline}>
-      <p>
-        {message}{' '}
-        {until && (
-          <span class="muted">
-            (<Ago at={until} />)
-          </span>
-        )}
-      </p>
-      {(blockedBy.length > 0 || code === 'PAUSED') && (
-        <p class="links">
-          {code === 'PAUSED' && <a href={to.task(job.task)}>See the task</a>}
-          {blockedBy.map((id) => (
-            <a key={id} href={to.job(id)}>
-              Job {id}
-            </a>
-          ))}
-        </p>
-      )}
-      {job.progress && job.status !== 'done' && <JobProgress {...job.progress} />}
-    </Callout>
-  );
-};
-
 function JobActions({ job: { id, status } }: { job: Job }) {
-  const retry = () => send('POST', path`jobs/${id}/retry`).then(() => `Job ${id} is queued to run.`);
+  const retry = () => retryJob(id);
   const cancel = () =>
     send('POST', path`jobs/${id}/cancel`).then(() =>
       status === 'running' ? `Asked job ${id} to stop.` : `Cancelled job ${id}.`,
@@ -155,7 +104,9 @@ const Details = ({ job }: { job: Job }) => (
         Created: <When at={job.createdAt} />,
         Due: job.runAt !== job.createdAt && job.runAt !== job.period && <When at={job.runAt} />,
         Finished: job.finishedAt && <When at={job.finishedAt} />,
-        Failures: `${number(job.failures)}${job.maxAttempts ? ` of ${number(job.maxAttempts)} allowed` : ''}`,
+        Failures:
+          job.attempt > 0 &&
+          `${number(job.failures)}${job.maxAttempts ? ` of ${number(job.maxAttempts)} allowed` : ''}`,
         Crashes: job.crashes || null,
         Priority: job.priority || null,
         'Unique key': job.uniqueKey,

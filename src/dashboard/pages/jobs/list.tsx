@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Count, JobSummary, Page } from '../../../admin/index.ts';
 import { Opens } from '../../parts/action.tsx';
 import { Card, Empty, Heading, Loaded, Pager, Tabs } from '../../parts/layout.tsx';
@@ -62,15 +62,28 @@ function NoJobs({ filter: { status, ...others }, searching }: { filter: Query; s
   );
 }
 
+/** Whether the pointer has moved in the last two seconds, and what to call when it does. */
+function useAiming() {
+  const [aiming, setAiming] = useState(false);
+  const timer = useRef<number | undefined>(undefined);
+  function onMove() {
+    setAiming(true);
+    clearTimeout(timer.current);
+    timer.current = window.setTimeout(() => setAiming(false), 2000);
+  }
+  return [aiming, onMove] as const;
+}
+
 /** A search reads a bounded stretch of jobs in each call. This many empty stretches are passed without asking. */
 const MOST_EMPTY_PAGES = 20;
 
 function Results({ filter, cursor }: { filter: Query; cursor?: string }) {
   const [selected, select] = useState<JobRow[]>([]);
+  const [aiming, onPointerMove] = useAiming();
   const [search, setSearch] = useState({ cursor, passed: 0 });
   // Rows must not move under someone who is choosing among them.
   const jobs = usePoll<Page<JobSummary>>(`jobs${queryString({ ...filter, cursor: search.cursor })}`, {
-    held: selected.length > 0,
+    held: selected.length > 0 || aiming,
   });
   const further = jobs.data?.items.length === 0 && search.passed < MOST_EMPTY_PAGES ? jobs.data.next : null;
   useEffect(() => void (further && setSearch({ cursor: further, passed: search.passed + 1 })), [further]);
@@ -80,11 +93,13 @@ function Results({ filter, cursor }: { filter: Query; cursor?: string }) {
       {({ items, next }) => (
         <>
           {items.length > 0 ? (
-            <Table
-              rows={items}
-              keyOf={({ id }) => id}
-              columns={[mayChange() && checkColumn(items, selected, select), ...JOB_COLUMNS]}
-            />
+            <div onPointerMove={onPointerMove}>
+              <Table
+                rows={items}
+                keyOf={({ id }) => id}
+                columns={[mayChange() && checkColumn(items, selected, select), ...JOB_COLUMNS]}
+              />
+            </div>
           ) : next && !further ? (
             <Empty title="No match so far">There are more jobs to search. A status or a task narrows it down.</Empty>
           ) : (

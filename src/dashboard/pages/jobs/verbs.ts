@@ -1,4 +1,5 @@
 import type { JobStatus } from '../../../model/status.ts';
+import { path, send } from '../../rest/client.ts';
 
 export interface Verb {
   /** As the API has it. */
@@ -43,3 +44,5 @@ export const REMOVE: Verb = {
   consequence:
     'Payloads, attempts and logs go too, and jobs that wait for a deleted one are cancelled. This cannot be undone.',
 };
+
+export const retryJob = (id: string) => send('POST', path`jobs/${id}/retry`).then(() => `Job ${id} is queued to run.`);

@@ -15,7 +15,7 @@ const LAYERS = [
   { outcome: 'failed', label: 'Failed', tone: 'bad' },
 ] as const;
 
-const HEIGHT = 176;
+const HEIGHT = 192;
 const WHOLE_STEPS = [1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8].flatMap((power) => [power, 2 * power, 5 * power]);
 
 /** Each layer is drawn over the one before, as high as it and those beneath it are together. */
@@ -36,7 +36,7 @@ function createPlot(figure: HTMLElement, target: HTMLElement, onPoint: (index: n
     {
       width: target.clientWidth,
       height: HEIGHT,
-      padding: [8, 16, 0, 0],
+      padding: [8, 26, 0, 0],
       legend: { show: false },
       cursor: { y: false, points: { show: false }, drag: { x: false, setScale: false } },
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone.peek()),
@@ -48,7 +48,7 @@ function createPlot(figure: HTMLElement, target: HTMLElement, onPoint: (index: n
         {
           ...axis,
           size: 26,
-          space: 70,
+          space: 90,
           grid: { show: false },
           incrs: [10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 10_800, 21_600, 43_200],
           values: (_plot, splits, _axis, _space, step) =>

@@ -75,7 +75,7 @@ const RecentFailures = ({ jobs }: { jobs: Wire<Stats>['recentFailures'] }) => (
         columns={[
           JOB_COLUMN,
           { title: 'Error', kind: 'text', cell: (job) => <Reason {...job} /> },
-          { title: 'Failed', cell: ({ changedAt }) => <When at={changedAt} /> },
+          { title: 'Failed', kind: 'when', cell: ({ changedAt }) => <When at={changedAt} /> },
         ]}
       />
     )}

@@ -13,14 +13,12 @@ function Trend({ value, at }: { value: number; at: string }) {
   const [samples, setSamples] = useState([value]);
   useEffect(() => setSamples((last) => [...last, value].slice(-MOST_SAMPLES)), [at]);
   const most = Math.max(1, ...samples);
+  const width = Math.max(1, samples.length - 1);
+  const line = samples.map((sample, place) => `${place},${1 - sample / most}`).join(' ');
   return (
-    <svg
-      class="trend"
-      viewBox={`0 0 ${Math.max(1, samples.length - 1)} 1`}
-      preserveAspectRatio="none"
-      aria-hidden="true"
-    >
-      <polyline points={samples.map((sample, place) => `${place},${1 - sample / most}`).join(' ')} />
+    <svg class="trend" viewBox={`0 0 ${width} 1`} preserveAspectRatio="none" aria-hidden="true">
+      <polygon points={`0,1 ${line} ${width},1`} />
+      <polyline points={line} />
     </svg>
   );
 }
@@ -62,13 +60,9 @@ export function Tiles({ stats: { now, counts, backlog, lag, servers } }: { stats
       >
         <Meter value={counts.running.value} max={servers.slots} label="Slots in use" />
       </Tile>
-      <Tile label="Pending" {...jobs('pending')} note={`${count(counts.waiting)} more waiting`} />
-      <Tile
-        label="Done"
-        {...jobs('done')}
-        note={`${count(counts.skipped)} skipped, ${count(counts.cancelled)} cancelled`}
-      />
-      <Tile label="Failed" {...jobs('failed')} note="with no retry to come" bad={counts.failed.value > 0} />
+      <Tile label="Pending" {...jobs('pending')} note={`and ${count(counts.waiting)} waiting`} />
+      <Tile label="Done" {...jobs('done')} note={`and ${count(counts.skipped)} skipped`} />
+      <Tile label="Failed" {...jobs('failed')} note="no retry to come" bad={counts.failed.value > 0} />
     </section>
   );
 }

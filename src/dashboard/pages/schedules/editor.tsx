@@ -36,7 +36,7 @@ function ruleOf({ kind, when, timezone, dialect, except, startAt, endAt, missed,
 
 /** What the server makes of the rule as it stands. `values` is null until the first keystroke. */
 function Preview({ values, before }: { values: Values | null; before?: Rule }) {
-  const [answer, setAnswer] = useState<{ description: string; nextRuns?: string[]; zone?: string } | null>(null);
+  const [answer, setAnswer] = useState<{ description: string; nextRuns?: string[]; timezone?: string } | null>(null);
   useEffect(() => {
     let isCurrent = true;
     async function ask() {
@@ -60,7 +60,7 @@ function Preview({ values, before }: { values: Values | null; before?: Rule }) {
       </span>
       <small class="dotted">
         {answer?.nextRuns?.map((at) => (
-          <Time key={at} at={at} />
+          <Time key={at} at={at} zone={answer.timezone} />
         ))}
       </small>
     </div>
@@ -81,7 +81,7 @@ export function ScheduleEditor({ schedule }: { schedule?: Wire<ScheduleDetails> 
   const isInterval = values ? values.kind === 'every' : rule?.every !== undefined;
 
   async function save(given: Values) {
-    const { name = '', task, payload } = given;
+    const { name = schedule?.name, task, payload } = given;
     if (!name) throw new Error('The name must not be empty.');
     const body = { task, payload: readPayload(payload), ...ruleOf(given, rule) };
     if (!schedule) await refuseTaken(name);
@@ -99,7 +99,7 @@ export function ScheduleEditor({ schedule }: { schedule?: Wire<ScheduleDetails> 
       onInput={setValues}
     >
       <div class="pairs">
-        <TextField label="Name" name="name" value={schedule?.name} readOnly={Boolean(schedule)} required />
+        {!schedule && <TextField label="Name" name="name" required />}
         <TextField label="Task" name="task" value={schedule?.task} suggestions={useTaskNames()} required />
         <ChoiceField
           label="Repeats"

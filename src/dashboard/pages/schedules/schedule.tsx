@@ -4,12 +4,12 @@ import { JsonCard } from '../../parts/json.tsx';
 import { Card, Empty, Facts, Heading, Loaded, Pager } from '../../parts/layout.tsx';
 import { Badge, Status } from '../../parts/status.tsx';
 import { Table, type Column } from '../../parts/table.tsx';
-import { Ago, Time, Took, When } from '../../parts/time.tsx';
+import { Ago, Time, When } from '../../parts/time.tsx';
 import { path, type Wire } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
 import { capital, exactSpan, number } from '../../state/format.ts';
 import { queryString, route, to } from '../../state/route.ts';
-import { Reason } from '../jobs/columns.tsx';
+import { Reason, TOOK_COLUMN } from '../jobs/columns.tsx';
 import { ScheduleActions } from './actions.tsx';
 import { StateBadges } from './columns.tsx';
 import { MISSED, OVERLAP } from './editor.tsx';
@@ -38,12 +38,7 @@ const COLUMNS: Column<Period>[] = [
   },
   { title: 'Outcome', cell: ({ status }) => <Status status={status} /> },
   { title: 'Reason', kind: 'text', cell: (period) => <Reason {...period} /> },
-  {
-    title: 'Took',
-    kind: 'figure',
-    cell: ({ status, startedAt, finishedAt }) =>
-      (status === 'running' || finishedAt) && <Took from={startedAt} until={finishedAt} />,
-  },
+  TOOK_COLUMN,
 ];
 
 function Periods({ schedule: { name, recent } }: { schedule: Schedule }) {

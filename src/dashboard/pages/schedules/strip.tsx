@@ -2,14 +2,14 @@ import { useState } from 'preact/hooks';
 import type { SchedulePeriod } from '../../../admin/index.ts';
 import { TONES } from '../../parts/status.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { cut, moment, number } from '../../state/format.ts';
+import { moment, number } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
 
 export type Period = Wire<SchedulePeriod>;
 
 export function describePeriod({ period, lastPeriod, count, status, manual, error }: Period): string {
   const when = count > 1 ? `${number(count)} periods, ${moment(period)} to ${moment(lastPeriod)}` : moment(period);
-  return `${when}: ${status}${manual ? ', triggered' : ''}${error && status !== 'done' ? `. ${cut(error, 200)}` : ''}`;
+  return `${when}: ${status}${manual ? ', triggered' : ''}${error && status !== 'done' ? `. ${error}` : ''}`;
 }
 
 interface StripProps {

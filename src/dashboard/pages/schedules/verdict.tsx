@@ -1,9 +1,12 @@
+import { Acts } from '../../parts/action.tsx';
 import { Callout, TONES } from '../../parts/status.tsx';
 import { Ago, Time, Took } from '../../parts/time.tsx';
 import { path } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
+import { inZone } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
-import type { ExplainedJob } from '../jobs/job.tsx';
+import type { ExplainedJob } from '../jobs/verdict.tsx';
+import { retryJob } from '../jobs/verbs.ts';
 import type { ScheduleRow } from './columns.tsx';
 import type { Period } from './strip.tsx';
 
@@ -21,14 +24,17 @@ function Outcome({ subject, period }: { subject: string; period: Period }) {
   const { status, jobId, lastPeriod, error, startedAt, finishedAt } = period;
   const job = usePoll<ExplainedJob>(status === 'pending' ? path`jobs/${jobId}` : undefined).data;
   const open = (
-    <a class="button" href={to.job(jobId)}>
-      Open job {jobId}
-    </a>
+    <div class="actions">
+      <a class="button" href={to.job(jobId)}>
+        Open job {jobId}
+      </a>
+      {status === 'failed' && <Acts label="Retry" look="primary" run={() => retryJob(jobId)} />}
+    </div>
   );
   return (
     <Callout tone={TONES[status]} icon={status} title={`${subject} ${OUTCOMES[status]}`} action={open}>
       {error && status !== 'done' && <p class="verbatim">{error}</p>}
-      {job && <p>{job.explanation.message}</p>}
+      {job && <p>{inZone(job.explanation.message)}</p>}
       <p class="muted dotted">
         <span>
           Due <Time at={lastPeriod} />

@@ -1,0 +1,37 @@
+import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
+import which from 'which';
+import { cleanup } from './cleanup.ts';
+import { PATIENCE } from './until.ts';
+
+const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
+const executablePath = NAMES.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
+
+/**
+ * Call it first in a `describe`. It gives a function that opens a page in a fresh profile of headless Chromium, or it
+ * skips the tests if there is none on the PATH. A script error or a breach of the content security policy fails the test.
+ */
+export function useBrowser() {
+  let browser: Browser;
+
+  before(async function () {
+    if (!executablePath) {
+      console.error(`Skipped the browser tests of "${this.test.parent.title}": there is no Chromium on the PATH`);
+      this.skip();
+    }
+    browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
+    cleanup(() => browser.close());
+  });
+
+  return async function newPage(options: BrowserContextOptions = {}) {
+    const context = await browser.newContext({ timezoneId: 'UTC', ...options });
+    context.setDefaultTimeout(PATIENCE);
+    const faults: string[] = [];
+    context.on('weberror', (fault) => faults.push(String(fault.error().stack)));
+    context.on('console', (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
+    cleanup(async () => {
+      await context.close();
+      if (faults.length > 0) throw new Error(`The page reported:\n${faults.join('\n')}`);
+    });
+    return context.newPage();
+  };
+}
