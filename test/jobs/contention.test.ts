@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
-import { idsOf, range, useStage } from './stage.ts';
+import { until } from '../support/until.ts';
+import { idsOf, latch, range, useStage } from './stage.ts';
 
 describe('producers and workers at once', () => {
   const stage = useStage();
@@ -69,6 +70,13 @@ describe('producers and workers at once', () => {
         expect(ran.toSorted()).to.deep.equal(added.toSorted());
       });
 
+      it('shows no caller a deadlock over one uniqueKey that all want', async () => {
+        const errors = await produce(({ producer, transaction }) =>
+          producer.enqueue(task, 'inside', { transaction, uniqueKey: 'shared' }),
+        );
+        expect([...errors, ...troubles]).to.deep.equal([]);
+      });
+
       it('shows no caller a deadlock over dependencies', async () => {
         const errors = await produce(async ({ producer, transaction }) => {
           const parents = await producer.enqueueMany(task, ['leaf', 'inside'], { transaction });
@@ -96,6 +104,22 @@ describe('producers and workers at once', () => {
     const other = await stage.connect();
     await other.query('SET SESSION innodb_lock_wait_timeout = 1');
     await producer.enqueue(task, 3, { transaction: other });
+    await transaction.commit();
+    await stage.finished();
+  });
+
+  it('finishes and deletes the neighbours of jobs that an open transaction has locked', async () => {
+    const [end, transaction] = [latch(), await stage.connect()];
+    const server = await stage.server('t', () => end.opened, { keep: { done: 0 } });
+    const parents = await server.enqueueMany('t', range(12), { each: (n: any) => ({ uniqueKey: n }) });
+    await server.enqueueMany('t', idsOf(parents), { each: (dependsOn: any) => ({ dependsOn }) });
+    await until(async () => (await stage.count(`status = 'running'`)) === 12);
+    await transaction.beginTransaction();
+    await server.enqueue('t', 0, { transaction, uniqueKey: 3 });
+    await server.enqueue('t', 0, { transaction, uniqueKey: '4a', dependsOn: parents[8].id });
+    end.open();
+    await until(async () => (await stage.count(`status <> 'done'`)) === 4);
+    expect(await stage.count(`status = 'running' AND id IN (${parents[3].id}, ${parents[8].id})`)).to.equal(2);
     await transaction.commit();
     await stage.finished();
   });

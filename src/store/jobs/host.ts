@@ -13,7 +13,10 @@ import { ormWriter, type OrmTransaction } from './orm.ts';
 import { idsFrom, type Writer } from './writer.ts';
 
 /** A knex transaction, a mysql2 connection of either flavour, or an ORM's transaction behind `query`. Never a pool. */
-export type HostTransaction = Knex.Transaction | OrmTransaction;
+export type HostTransaction = KnexTransaction | OrmTransaction;
+
+// Not the whole type, whose own `query` would keep TypeScript from inferring the parameter of a recipe's.
+type KnexTransaction = Pick<Knex.Transaction, 'executionPromise' | 'isCompleted'>;
 
 type Query = (statement: Sql) => Promise<unknown>;
 
@@ -63,7 +66,7 @@ function driverOf(transaction: HostTransaction): Query | undefined {
   const host = Object(transaction) as Shapes;
   if (typeof transaction === 'function' && host.client) {
     if (!host.isTransaction) refuse('this is a knex instance: pass the trx of knex.transaction()');
-    return onKnex(transaction);
+    return onKnex(transaction as Knex.Transaction);
   }
   const isTypeOrmPool = host['@instanceof'] === Symbol.for('EntityManager') && !host.queryRunner;
   if (host.getConnection || host.createQueryRunner || host.getDialect || isTypeOrmPool) {
