@@ -1,6 +1,6 @@
 import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
 import { idIn, idOf, type RowId } from '../database/ids.ts';
-import type { Database } from '../database/session.ts';
+import type { Database, Session } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasNews } from '../jobs/dependencies.ts';
 import type { Position } from './position.ts';
@@ -42,7 +42,7 @@ interface Row {
  * While the highest job id is still `unlessLastIs`, it reads nothing else and gives nothing.
  */
 export async function probe(
-  db: Database,
+  db: Session,
   tasks: string[],
   { withHeld, unlessLastIs }: { withHeld: boolean; unlessLastIs?: RowId },
 ): Promise<Probed | undefined> {

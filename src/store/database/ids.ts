@@ -1,4 +1,4 @@
-import { literal, raw, type Sql, type Value } from './sql.ts';
+import { literal, raw, sql, type Sql, type Value } from './sql.ts';
 
 /** An id as the driver gives it: a number, or text once it is too large for one. */
 export type RowId = number | string;
@@ -39,6 +39,13 @@ export function idIn(ids: readonly RowId[], column = 'id'): Sql {
   terms.push(`${column} IN (${single.length ? single.join() : 'NULL'})`);
   return raw(`(${terms.join(' OR ')})`);
 }
+
+/**
+ * A DELETE that keeps to an index. On a small table both databases would rather scan, whatever FORCE INDEX says, and
+ * then wait for every row that an open transaction has inserted. Each comment is read by only one of them.
+ */
+export const deleteBy = (table: Sql, index: string, where: Sql): Sql =>
+  sql`/*M! SET STATEMENT sql_safe_updates = 1 FOR */ DELETE /*+ INDEX(${table} ${raw(index)}) */ FROM ${table} WHERE ${where}`;
 
 /** MySQL tries the branches of a CASE in turn for every row, so one statement takes no more rows than this. */
 export const ROWS_PER_CASE = 100;

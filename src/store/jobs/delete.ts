@@ -1,5 +1,5 @@
 import { groupBy } from '../../runtime/batches.ts';
-import { idIn, type RowId } from '../database/ids.ts';
+import { deleteBy, idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { join, NOW, sql } from '../database/sql.ts';
 import { edgesInto } from './dependencies.ts';
@@ -22,7 +22,7 @@ export async function deleteJobs(tx: Transaction, rows: { id: RowId; has_records
   const withRecords = rows.filter((row) => row.has_records).map((row) => row.id);
   const left = withRecords.length ? await deleteRecords(tx, withRecords) : undefined;
   const ids = (left?.size ? rows.filter((row) => !left.has(row.id)) : rows).map((row) => row.id);
-  tx.later(sql`DELETE ${jobs} FROM ${jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(ids)}`);
+  tx.later(deleteBy(jobs, 'PRIMARY', idIn(ids)));
   // One that was to be deleted as it succeeded has no outcome written.
   if (left?.size) {
     tx.later(sql`
@@ -52,10 +52,9 @@ async function deleteRecords(tx: Transaction, ids: RowId[]): Promise<Set<RowId>>
 
   const lineIds = lines.filter(({ id }) => !left.has(id)).map(({ line }) => line);
   const childIds = edges.map(({ id }) => id).filter((id) => !left.has(id));
-  if (lineIds.length) tx.later(sql`DELETE ${history} FROM ${history} FORCE INDEX (PRIMARY) WHERE ${idIn(lineIds)}`);
-  if (childIds.length)
-    tx.later(sql`DELETE ${dependencies} FROM ${dependencies} FORCE INDEX (child) WHERE ${edgesInto(childIds)}`);
-  if (free.length) tx.later(sql`DELETE ${keys} FROM ${keys} FORCE INDEX (PRIMARY) WHERE ${anyKey(free)}`);
+  if (lineIds.length) tx.later(deleteBy(history, 'PRIMARY', idIn(lineIds)));
+  if (childIds.length) tx.later(deleteBy(dependencies, 'child', edgesInto(childIds)));
+  if (free.length) tx.later(deleteBy(keys, 'PRIMARY', anyKey(free)));
   return left;
 }
 

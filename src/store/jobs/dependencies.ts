@@ -1,6 +1,6 @@
 import type { JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
-import { compareIds, idIn, idOf, type RowId } from '../database/ids.ts';
+import { compareIds, deleteBy, idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Database, Transaction } from '../database/session.ts';
 import { NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
@@ -69,7 +69,7 @@ export function settle(db: Database): Promise<number> {
       FROM ${dependencies} FORCE INDEX (child) WHERE ${NEWS} LIMIT 1000`);
     if (news.length === 0) return 0;
     const gone = news.filter((edge) => edge.gone).map((edge) => edge.id);
-    if (gone.length) tx.later(sql`DELETE FROM ${dependencies} WHERE ${edgesInto(gone)}`);
+    if (gone.length) tx.later(deleteBy(dependencies, 'child', edgesInto(gone)));
     const children = await tx.rows<Child>(sql`
       SELECT id, status, has_children FROM ${jobs} FORCE INDEX (PRIMARY)
       WHERE ${idIn([...new Set(news.map((edge) => edge.id))])} FOR UPDATE SKIP LOCKED`);

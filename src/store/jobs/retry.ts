@@ -1,5 +1,5 @@
 import { groupBy } from '../../runtime/batches.ts';
-import { idIn, idOf, type RowId } from '../database/ids.ts';
+import { deleteBy, idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 import { addOpenJobs } from '../schedules/rows.ts';
@@ -77,7 +77,7 @@ export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
   const awaited = revived.filter((job) => job.has_children);
   if (awaited.length) tx.later(reopenEdges(tx.tables, idsOf(awaited)));
   const children = revived.filter((job) => parentsOf.has(String(job.id)));
-  if (children.length) tx.later(sql`DELETE FROM ${tx.tables.dependencies} WHERE ${edgesInto(idsOf(children))}`);
+  if (children.length) tx.later(deleteBy(tx.tables.dependencies, 'child', edgesInto(idsOf(children))));
   await insertEdges(
     writer,
     children.map(({ id, dependsOn }) => ({ id: String(id), dependsOn })),
