@@ -124,6 +124,23 @@ describe('producers and workers at once', () => {
     await stage.finished();
   });
 
+  it('scans no nearly empty table past the rows of an open transaction', async () => {
+    const [producer, transaction] = [stage.scheduler(), await stage.connect()];
+    await transaction.beginTransaction();
+    const open = await producer.enqueue('t', 0, { transaction, uniqueKey: 'open' });
+    await producer.enqueue('t', 0, { transaction, dependsOn: open.id });
+    await stage.query('ANALYZE TABLE tickrow_jobs, tickrow_keys, tickrow_dependencies, tickrow_history');
+    for (const count of [1, 3, 10]) {
+      const parents = await producer.enqueueMany('t', range(count), { each: (n: any) => ({ uniqueKey: n }) });
+      await producer.enqueueMany('t', idsOf(parents), { each: (dependsOn: any) => ({ dependsOn }) });
+      const server = await stage.server('t', (_, job) => job.log('ran'), { keep: { done: 0 } });
+      await stage.finished();
+      await server.stop();
+      await producer.jobs.remove(idsOf(parents));
+      expect([await stage.count(), server.logs]).to.deep.equal([0, []]);
+    }
+  });
+
   it('goes on enqueueing while many calls wait for a key that an open transaction holds', async () => {
     const [producer, transaction] = [stage.scheduler(), await stage.connect()];
     await transaction.beginTransaction();
