@@ -1,9 +1,9 @@
-import { createTask, type ScheduledTask } from 'node-cron';
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { createLoop } from '../runtime/loop.ts';
 import type { Context } from '../store/context.ts';
 import { lockDue, readNow, timeToNextPeriod } from '../store/schedules/rows.ts';
 import { announceFirings, fire } from './fire.ts';
+import { Tick } from './tick.ts';
 
 const SCHEDULES_PER_TRANSACTION = 500;
 /** In case node-cron's tick does not come, as when the local clock has stepped back. */
@@ -11,14 +11,12 @@ const LONGEST_WAIT = 1.5 * SECOND;
 /** Another server has a due schedule locked. It may yet roll back. */
 const LOCKED_WAIT = 100;
 
-const QUIET = { info() {}, warn() {}, error() {}, debug() {} };
-
 /** Fires due schedules. node-cron wakes it each second, a timer covers times between, and the database's clock decides. */
 export function createTicker(context: Context, declared: () => string[], onError: (error: unknown) => void) {
   const db = context.store.engine;
   const unreadable = new Map<string, number>();
   let expectDue = false;
-  let tick: ScheduledTask | undefined;
+  const tick = new Tick(() => loop.wake());
 
   function onUnreadable(schedule: string, err: unknown) {
     unreadable.set(schedule, performance.now() + MINUTE);
@@ -26,6 +24,7 @@ export function createTicker(context: Context, declared: () => string[], onError
   }
 
   async function pass(): Promise<number> {
+    tick.arm();
     for (const [name, until] of unreadable) if (until < performance.now()) unreadable.delete(name);
     const reach = { declared: declared(), except: [...unreadable.keys()] };
     const wait = expectDue ? 0 : await timeToNextPeriod(db, reach);
@@ -44,18 +43,8 @@ export function createTicker(context: Context, declared: () => string[], onError
   const loop = createLoop({ pass, onError });
   return {
     wake: () => loop.wake(),
-    /** node-cron's timer is also what keeps a started server's process alive. */
-    start() {
-      tick = createTask('* * * * * *', () => loop.wake(), {
-        timezone: 'UTC',
-        suppressMissedWarning: true,
-        logger: QUIET,
-      });
-      void tick.start();
-      loop.wake();
-    },
     async stop() {
-      await Promise.all([tick?.destroy(), loop.stop()]);
+      await Promise.all([tick.stop(), loop.stop()]);
     },
   };
 }

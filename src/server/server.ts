@@ -126,7 +126,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     for (const step of steps) if (state === 'starting') await step();
     if (state !== 'starting') return;
     state = 'live';
-    ticker.start();
+    ticker.wake();
     prober.wake();
     declaring.wake(registry.handlings.size > declared ? 0 : declareIn);
     surveying.wake(SURVEY_INTERVAL);

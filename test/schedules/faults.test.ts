@@ -7,11 +7,12 @@ import { EVERY_SECOND, expectAccounted, expectDistinct, HOUR, hourly, ledger, mo
 
 describeTogether('periods under faults', (scenario) => {
   scenario(
-    'fires each period once and never early, on clocks that are behind, ahead or stepped back',
+    'fires each period once and never early, on clocks that are behind, ahead, or stepped either way',
     async (cluster) => {
       const servers = await Promise.all([-2000, 180_000, 0].map((skew) => cluster.spawn({ skew, crons: { s: {} } })));
       await moreDone(cluster, 's', 2);
       servers[2]!.send({ skew: -HOUR });
+      servers[1]!.send({ skew: Date.parse('2096-02-29T12:00:00Z') - Date.now() });
       await moreDone(cluster, 's', 2);
       // Each clock must also be able to do it without the one before.
       for (const server of servers.slice(0, 2)) {
