@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import mysql from 'mysql2/promise';
 import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
+import { exchange } from '../../src/store/claims/exchange.ts';
 import { pick } from '../../src/store/claims/pick.ts';
 import { probe } from '../../src/store/claims/probe.ts';
 import { record } from '../../src/store/claims/record.ts';
@@ -112,6 +113,21 @@ describe('the exchange', () => {
     await scheduler.start();
     await until(() => done === 20);
     expect(most).to.equal(1);
+  });
+
+  it('does not start a held job ahead of an elder of its key that lies beyond the window', async () => {
+    const scheduler = newScheduler(schema);
+    await scheduler.enqueueMany('note', numbers(3));
+    const [leader] = await scheduler.enqueueMany('note', ['leader', 'follower'], { concurrencyKey: 'k' });
+    await schema.query("INSERT INTO tickrow_tasks (name) VALUES ('note')");
+    const gate = { concurrencyPerKey: 1, window: 3, freed: ['k'] };
+    const asks = [{ task: 'note', limit: 10, suspects: 'report' as const, gate }];
+    const claim = async () => {
+      const request = { owner: { id: 1, name: 'a' }, claim: 1, reports: [], asks, beforeCommit() {} };
+      return (await exchange(engineOf(scheduler), request)).answers[0]!.jobs.map((job) => String(job.id));
+    };
+    expect(await claim()).to.deep.equal(['1', '2', '3']);
+    expect(await claim()).to.deep.equal([leader!.id]);
   });
 
   describe('when an idle server stores a job in the transaction that claims it', () => {

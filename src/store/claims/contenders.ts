@@ -4,7 +4,7 @@ import type { Contender } from '../../model/turns.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
 import { visibleTo, type Ask, type Gate } from './pick.ts';
-import { AT, startable } from './position.ts';
+import { AT, isBefore, startable } from './position.ts';
 
 const SWEEP_ROWS = 200;
 
@@ -42,18 +42,32 @@ export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
   const keys = anyHeld
     ? new Set([...gate.freed, ...swept.map((job) => job.key), ...due.flatMap((job) => job.key ?? [])])
     : [];
-  const heads = await Promise.all(
-    [...keys].flatMap((key) => {
-      const room = Math.min(limitOf(key) - (running.get(key) ?? 0), gate.window);
-      return room > 0 ? firstOf(sql`${jobs}.lane = ${heldLaneOf(key)} AND concurrency_key = ${key}`, room) : [];
-    }),
-  );
+  const reads = [...keys].flatMap((key) => {
+    const room = Math.min(limitOf(key) - (running.get(key) ?? 0), gate.window);
+    return room > 0 ? firstOf(sql`${jobs}.lane = ${heldLaneOf(key)} AND concurrency_key = ${key}`, room) : [];
+  });
+  const [heads, dueAgain] = await Promise.all([
+    Promise.all(reads),
+    reads.length ? firstOf(startable(), gate.window) : due,
+  ]);
   const sweptTo = swept.length === SWEEP_ROWS ? swept.at(-1)!.lane + 1 : FIRST_HELD_LANE;
   return {
     candidates: [...due, ...heads.flat()],
+    unsure: mayBeBehindUnseen(due, dueAgain, gate.window),
     running,
     now: clock!.now.getTime(),
-    more: due.length === gate.window,
+    more: due.length === gate.window || dueAgain.length > due.length,
     sweptTo: gate.sweepFrom === undefined ? undefined : sweptTo,
   };
+}
+
+/**
+ * A held job may have an elder of its key that is not held, and that the first read missed: one that committed since,
+ * or one beyond the window. Such a key starts nothing yet. Its held job is released, to come up again in its turn.
+ */
+function mayBeBehindUnseen(due: Candidate[], dueAgain: Candidate[], window: number): (job: Candidate) => boolean {
+  const seen = new Set(due.map((job) => job.id));
+  const newKeys = new Set(dueAgain.flatMap((job) => (seen.has(job.id) ? [] : (job.key ?? []))));
+  const horizon = dueAgain.length === window ? dueAgain.at(-1) : undefined;
+  return (job) => newKeys.has(job.key!) || (job.held === 1 && horizon !== undefined && isBefore(horizon, job));
 }

@@ -28,18 +28,20 @@ export async function enterGate(tx: Transaction, task: string): Promise<GateRow 
 export async function admit(tx: Transaction, ask: Ask, gate: Gate, row: GateRow | undefined): Promise<Answer> {
   if (!row) return { jobs: [], more: true, keyed: true, blockedFor: GATE_BUSY };
   if (row.paused) return { jobs: [], more: false, keyed: true };
-  const { candidates, running, now, more, sweptTo } = await readContenders(tx, ask, gate);
+  const { candidates, unsure, running, now, more, sweptTo } = await readContenders(tx, ask, gate);
   const { next, waiting } = takeTurns(candidates, running);
 
   const starts = JSON.parse(row.starts ?? '[]') as Starts;
   const rate = gate.rateLimit ? allowance(starts, gate.rateLimit, now) : { room: Infinity, wait: 0 };
   const slots = (gate.concurrency ?? Infinity) - [...running.values()].reduce((sum, count) => sum + count, 0);
   const room = Math.max(0, Math.min(ask.limit, slots, rate.room));
-  const suspect = ask.suspects === 'report' && next.slice(0, room).some(isSuspect);
-  const chosen = suspect ? [] : next.slice(0, room);
+  const first = next.filter((job) => !unsure(job)).slice(0, room);
+  const suspect = ask.suspects === 'report' && first.some(isSuspect);
+  const chosen = suspect ? [] : first;
 
   const toHold = waiting.filter((job) => !job.held);
-  const toRelease = next.slice(chosen.length).filter((job) => job.held);
+  const taken = new Set(chosen);
+  const toRelease = next.filter((job) => job.held && !taken.has(job));
   const [jobs] = await Promise.all([lockChosen(tx, chosen), setHeld(tx, toHold, true), setHeld(tx, toRelease, false)]);
   if (gate.rateLimit && jobs.length) {
     const updated = JSON.stringify(withStarts(starts, gate.rateLimit, now, jobs.length));
