@@ -4,7 +4,7 @@ import { SECRET, type Payload, type TaskName } from '../workload.ts';
 import type { App } from './app.ts';
 
 type Offer = Omit<Payload, 'ref'> & { count?: number };
-type Options = EnqueueManyOptions<Payload> & { delay?: number };
+type Options = EnqueueManyOptions & { delay?: number; uniqueKey?: string };
 
 /** Enqueues what the driver orders. It journals each call before it is made, and again once it has been accepted. */
 export function createProducer(app: App) {

@@ -7,6 +7,7 @@ import { isDiscarded } from './jobs.ts';
 
 const DEAD_AFTER = 5000;
 const HEARTBEAT = 1000;
+const SLOWEST_COMMIT = 3000;
 
 export const claimedFirst: Rule = function* ({ runs, jobs }) {
   for (const run of runs) {
@@ -73,7 +74,8 @@ export const reapedFairly: Rule = function* ({ history, heartbeats, faults, live
     const beats = beatsOf.get(server)!;
     const earned = beats.some(({ at: from }, index) => {
       // A heartbeat is stamped as it begins, and seen once it commits, which is at least an interval before the next.
-      const heardAgain = Math.max(beats[index + 1]?.at ?? Infinity, (beats[index + 2]?.at ?? Infinity) - HEARTBEAT);
+      const [next = Infinity, later = Infinity] = [beats[index + 1]?.at, beats[index + 2]?.at];
+      const heardAgain = Math.max(next, Math.min(later - HEARTBEAT, next + SLOWEST_COMMIT));
       const to = Math.min(at, heardAgain) + slack;
       if (to < claimedAt || to - from < DEAD_AFTER) return false;
       const causes = faults.filter(

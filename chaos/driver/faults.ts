@@ -44,7 +44,7 @@ const atStatement = (traps: Trap[], lasts: (random: Random) => number = () => 0)
   async function ({ host: { proxy }, random }) {
     const trap = random.pick(traps);
     const chosen = random.pick(Object.keys(STATEMENTS));
-    for (const statement of [chosen, 'claim', 'heartbeat']) {
+    for (const statement of [chosen, 'claim', ...Array<string>(30).fill('heartbeat')]) {
       const struck = await Promise.race([proxy[trap](...STATEMENTS[statement]!).then(() => true), sleep(TRAP_WAITS)]);
       proxy.disarm();
       if (!struck) continue;
@@ -107,6 +107,8 @@ export const FAULTS = {
       scene.host.send({ do: 'freeze' });
       await scene.host.hear('frozen');
       await holdStill(scene.host, untilReaped(scene));
+      // So that its stale handlers get to try their writes before the next fault.
+      await sleep(1500);
     },
   },
   'blocked event loop': {

@@ -3,7 +3,7 @@ export const SABOTAGE = {
   /** A write no longer asks whose claim the row is under. */
   fence: [
     [/ AND server_id = \$\{idOf\(owner\.id\)\} AND claim = \$\{job\.claim\} AND status = 'running'/g, ''],
-    [/row\.claim !== job\.claim \|\| /g, ''],
+    [/row\.claim === job\.claim && /g, ''],
   ],
   /** Servers fire a schedule without locking it, and the unique key no longer stops the second. */
   periods: [
