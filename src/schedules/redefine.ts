@@ -2,7 +2,7 @@ import { createCalendar } from '../model/calendar/calendar.ts';
 import type { ScheduleDefinition } from '../model/schedule.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { latestRecorded, type Firing } from '../store/schedules/periods.ts';
-import { readNow, writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
+import { addOpenJobs, readNow, writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
 import { fire } from './fire.ts';
 
 /**
@@ -23,7 +23,10 @@ export async function redefine(
   const [now, recorded] = await Promise.all([readNow(tx), latestRecorded(tx, row.name)]);
   const firings = await fire(tx, [row], now, { orphaned });
   // The database's clock may have stepped back.
-  const from = Math.max(now, recorded, row.lastPeriod?.getTime() ?? 0);
+  const from = Math.max(now, recorded[0]?.period ?? 0, row.lastPeriod?.getTime() ?? 0);
   writeDefinition(tx, definition, source, createCalendar(definition.rule).next(from));
+  // Jobs from before a removal, or from when overlap was allowed, count toward overlap too.
+  const unfinished = recorded.flatMap(({ id, unfinished }) => (unfinished ? id : []));
+  if (unfinished.length) addOpenJobs(tx, row.name, unfinished);
   return firings;
 }

@@ -102,7 +102,7 @@ describe('migrations', () => {
     });
     await Promise.all([db.migrate.latest(), expectWorking(newScheduler(schema, { database: db }))]);
     expect(await db('knex_migrations').orderBy('id').pluck('name')).to.deep.equal(['orders', 'tickrow']);
-    expect(await db.migrate.latest()).to.deep.equal([2, []]);
+    expect((await db.migrate.list())[1]).to.deep.equal([]);
   });
 
   it("can be run by knex's own runner", async () => {

@@ -1,3 +1,4 @@
+import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import knex from 'knex';
@@ -68,6 +69,7 @@ describe('reading the database option', () => {
     ['a port that is no number', { ...options, port: 'tcp://db:3306' }, /port/],
     ['a password that is no text', { ...options, password: 12345 }, /password/],
     ['ssl as text from the environment', { ...options, ssl: 'yes please' }, /ssl/],
+    ['one stream for all connections', { ...options, stream: new PassThrough() }, /stream: expected a function/],
     ['a pool cluster', mysql.createPoolCluster(), /expected a URL, mysql2 options/],
     ['a knex instance for another database', knex({ client: 'pg' }), /for postgresql, not MySQL/],
   ] as const) {

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -58,6 +59,12 @@ describe('TLS', () => {
   it('refuses a certificate from an authority that it does not trust', async () => {
     for (const database of [`${url}?ssl=true`, trusting(stranger.pem)])
       expect((await refusal(newScheduler(url, { database }).start())).message).to.match(/TLS failed: .*self.signed/);
+  });
+
+  it('refuses a certificate for another name', async () => {
+    const stream = () => connect(cluster.options.port, cluster.options.host);
+    const database = { ...trusting(own.pem), host: 'other.invalid', stream };
+    expect((await refusal(newScheduler(url, { database }).start())).message).to.match(/TLS failed: .*other\.invalid/);
   });
 
   it('is refused without TLS by an account that needs it', async () => {

@@ -64,6 +64,9 @@ function refuse(problem: string): never {
 const text = z.string('expected text').optional();
 const usual = z.object({
   ...{ host: text, socketPath: text, user: text, password: text, database: text },
+  stream: z
+    .custom((value) => typeof value === 'function', 'expected a function, since each connection needs its own')
+    .optional(),
   port: z.coerce.number('expected a number').int().min(0).max(65_535).optional(),
 });
 

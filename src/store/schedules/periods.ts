@@ -1,6 +1,6 @@
 import type { PeriodPlan } from '../../model/periods.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
-import type { JobStatus } from '../../model/status.ts';
+import { UNFINISHED, type JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { byRow, idOf, ROWS_PER_CASE, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
@@ -79,11 +79,17 @@ export async function writeFirings(tx: Transaction, firings: Firing[]): Promise<
   }
 }
 
-/** The latest period that has a row under this name, perhaps from a schedule that has since been removed. */
-export async function latestRecorded(tx: Transaction, name: string): Promise<number> {
-  const [row] = await tx.rows<{ name: string }>(sql`
-    SELECT name FROM ${tx.tables.keys} FORCE INDEX (PRIMARY) WHERE kind = 'period' AND scope = ${name} ORDER BY name DESC LIMIT 1`);
-  return row ? Date.parse(row.name.split(' ')[0]!) : 0;
+/** The latest rows under this name, newest first, perhaps from a schedule that has since been removed. */
+export async function latestRecorded(tx: Transaction, name: string) {
+  const { keys, jobs } = tx.tables;
+  const rows = await tx.rows<{ name: string; id: RowId; unfinished: number | null }>(sql`
+    SELECT name, job_id AS id, (SELECT status IN (${UNFINISHED}) FROM ${jobs} WHERE ${jobs}.id = job_id) AS unfinished
+    FROM ${keys} FORCE INDEX (PRIMARY) WHERE kind = 'period' AND scope = ${name} ORDER BY name DESC LIMIT 100`);
+  return rows.map((row) => ({
+    id: String(row.id),
+    period: Date.parse(row.name.split(' ')[0]!),
+    unfinished: row.unfinished === 1,
+  }));
 }
 
 /** The job of each of these periods that has one. A key whose job was deleted by hand is dropped. */
