@@ -1,6 +1,8 @@
 // An operator's process: it calls the library and the REST API, and runs no job.
 import { once } from 'node:events';
+import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type express from 'express';
 import { now } from '../harness/clock.ts';
 import { load } from '../harness/product.js';
 import { openScheduler } from '../harness/scheduler.ts';
@@ -21,10 +23,11 @@ let base: string;
 
 export async function open(url: string) {
   ({ scheduler } = await openScheduler(url));
-  const app = load('express')().use(load('tickrow/express').adminRouter(scheduler, { auth: { token: TOKEN } }));
+  const { adminRouter } = load<typeof import('../../src/http/index.ts')>('tickrow/express');
+  const app = load<typeof express>('express')().use(adminRouter(scheduler, { auth: { token: TOKEN } }));
   const server = app.listen(0, '127.0.0.1');
   await once(server, 'listening');
-  base = `http://127.0.0.1:${server.address().port}/api/`;
+  base = `http://127.0.0.1:${(server.address() as AddressInfo).port}/api/`;
 }
 
 async function overRest({ path, query }: Read) {

@@ -15,7 +15,7 @@ export interface SchedulePeriod {
   count: number;
   jobId: string;
   status: JobStatus;
-  /** Made by `trigger` or `backfill`. */
+  /** Made by `trigger`. */
   manual: boolean;
   attempt: number;
   /** Why it failed or was skipped, cut to 500 characters. */
