@@ -20,6 +20,14 @@ const THROWAWAY_FLAGS = [
   '--innodb-buffer-pool-size=512M',
   '--sync-binlog=0',
 ];
+// These nearly halve what MySQL takes to create and drop a schema's tables.
+const THROWAWAY_MYSQL_FLAGS = [
+  '--performance-schema=OFF',
+  '--skip-log-bin',
+  '--innodb-file-per-table=OFF',
+  '--innodb-doublewrite=OFF',
+  '--innodb-log-writer-threads=OFF',
+];
 const NO_DATABASE = `No MySQL was found. Do one of these, then try again:
   - set DATABASE_URL to a MySQL 8.0.13+ or MariaDB 10.6+ account that may create schemas
   - install MySQL or MariaDB, so that mysqld or mariadbd is on the PATH (macOS: brew install mariadb)
@@ -41,7 +49,10 @@ export async function getDatabase(): Promise<{ url: string; release(): Promise<v
 }
 
 /** Starts a server that takes many connections and does not wait for the disk. */
-export const startThrowawayDatabase = () => startPrivateDatabase({ flags: THROWAWAY_FLAGS });
+export const startThrowawayDatabase = () =>
+  startPrivateDatabase({
+    flags: (flavor) => [...THROWAWAY_FLAGS, ...(flavor === 'mysql' ? THROWAWAY_MYSQL_FLAGS : [])],
+  });
 
 /** Starts a server with its stock settings, so commits are durable, plus `flags`. It never uses DATABASE_URL. */
 export async function startPrivateDatabase({ flags = [] }: { flags?: Flags } = {}): Promise<PrivateDatabase> {
