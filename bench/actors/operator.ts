@@ -21,13 +21,16 @@ const TOKEN = crypto.randomUUID();
 let scheduler: Awaited<ReturnType<typeof openScheduler>>['scheduler'];
 let base: string;
 
+/** Called again, it starts over with a scheduler that has no reading to reuse. */
 export async function open(url: string) {
+  await scheduler?.stop();
   ({ scheduler } = await openScheduler(url));
   const { adminRouter } = load<typeof import('../../src/http/index.ts')>('tickrow/express');
   const app = load<typeof express>('express')().use(adminRouter(scheduler, { auth: { token: TOKEN } }));
   const server = app.listen(0, '127.0.0.1');
   await once(server, 'listening');
   base = `http://127.0.0.1:${(server.address() as AddressInfo).port}/api/`;
+  await overRest({ method: 'servers.list', path: 'servers' }); // Opens the connections.
 }
 
 async function overRest({ path, query }: Read) {

@@ -14,8 +14,6 @@ type Operator = Actor<OperatorModule>;
 
 const TARGET = 100;
 const SEARCH_TARGET = 1000;
-/** Longer than any answer is reused for. */
-const REST = 2100;
 const SAMPLES = 5;
 
 const STATS: Read = { method: 'stats', path: 'stats' };
@@ -66,12 +64,11 @@ async function readsOf(operator: Operator, id: string): Promise<Record<string, R
 
 async function timeReads(url: string, id: string) {
   await using operator = await openOperator(url);
-  await operator.call.time(STATS, true); // Loads Node's fetch.
   const rows: string[][] = [];
   for (const [name, read] of Object.entries(await readsOf(operator, id))) {
     const times: number[][] = [[], []];
     for (let sample = 0; sample < SAMPLES * 2; sample++) {
-      if (read.method === 'stats' || read.method === 'tasks.list') await sleep(REST);
+      if (read.method === 'stats' || read.method === 'tasks.list') await operator.call.open(url);
       times[sample % 2]!.push(await operator.call.time(read, sample % 2 === 1));
     }
     const slowest = Math.max(...times.flat());

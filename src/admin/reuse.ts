@@ -1,4 +1,8 @@
-const REUSED_FOR = 2000;
+// Counting is dearest while jobs move fast, which is when the workers can least spare the database. So an answer lasts
+// fifty times as long as it took to read, within these bounds.
+const REST_PER_WORK = 50;
+const SHORTEST_REUSE = 2000;
+const LONGEST_REUSE = 10_000;
 /** A read that covers fewer rows than this costs next to nothing, so a small installation always sees the present. */
 const COSTLY_ROWS = 5000;
 
@@ -8,14 +12,20 @@ export interface Reused<Value> {
   forget: () => void;
 }
 
-/** Lets callers share a read that is under way, and a costly one for two seconds more, so many cost as one. */
+function endOfReuse(began: number): number {
+  const now = performance.now();
+  return now + Math.min(Math.max((now - began) * REST_PER_WORK, SHORTEST_REUSE), LONGEST_REUSE);
+}
+
+/** Lets callers share a read that is under way, and a costly one for some seconds more, so many cost as one. */
 export function reuse<Value>(read: () => Promise<Value>, rowsOf: (value: Value) => number): Reused<Value> {
   let latest: { value: Promise<Value>; until: number } | undefined;
   function get() {
     if (latest && performance.now() < latest.until) return latest.value;
+    const began = performance.now();
     const mine = (latest = { value: read(), until: Infinity });
     mine.value.then(
-      (value) => (mine.until = rowsOf(value) < COSTLY_ROWS ? 0 : performance.now() + REUSED_FOR),
+      (value) => (mine.until = rowsOf(value) < COSTLY_ROWS ? 0 : endOfReuse(began)),
       () => (mine.until = 0),
     );
     return mine.value;

@@ -35,7 +35,7 @@ export interface Problem {
 }
 
 export interface Stats {
-  /** The database's time when this was read. An answer is reused for up to two seconds. */
+  /** The database's time when this was read. A large installation's answer is reused for 2 to 10 s. */
   now: Date;
   counts: Record<JobStatus, Count>;
   /** Pending jobs whose time has come. */
