@@ -32,7 +32,7 @@ export interface Store {
   failedOver(): void;
   /** For whoever else keeps connections. */
   onFailover: Set<() => void>;
-  /** Fails what the engine's connections are doing. */
+  /** Fails what the engine's connections are doing, and a migration, which could wait minutes for its lock. */
   abortEngine(): void;
 }
 
@@ -46,7 +46,8 @@ export function openStore(options: { database: DatabaseOption; tablePrefix: stri
   const failedOver = () => onFailover.forEach((listener) => listener());
   const shared = { tables: tablesOf(tablePrefix), onReadOnly: failedOver };
   const bare = createDatabase({ ...shared, pool: clientPool });
-  const applyMigrations = () => migrate(bare, tablePrefix, () => connect(MIGRATOR));
+  let migrator: Connection | undefined;
+  const applyMigrations = () => migrate(bare, tablePrefix, async () => (migrator = await connect(MIGRATOR)));
 
   let preparing: Promise<Tables> | undefined;
   let prepared = false;
@@ -76,6 +77,9 @@ export function openStore(options: { database: DatabaseOption; tablePrefix: stri
     renew,
     failedOver,
     onFailover,
-    abortEngine: () => enginePool.abort(),
+    abortEngine() {
+      enginePool.abort();
+      migrator?.destroy(new TickrowError('STOPPED', 'The scheduler stopped before the tables were migrated'));
+    },
   };
 }

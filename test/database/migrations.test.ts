@@ -10,6 +10,7 @@ import { refusal } from './refusal.ts';
 import { startRewriter } from './rewriter.ts';
 
 const NAMES = Object.keys(MIGRATIONS);
+const WAITING = `SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'`;
 
 const tablesIn = async (schema: Schema): Promise<string[]> =>
   (await schema.query('SHOW TABLES')).flatMap(Object.values);
@@ -43,8 +44,7 @@ describe('migrations', () => {
     const doomed = start(via.url);
     await halfWay;
     const others = Array.from({ length: 7 }, () => start(schema.url));
-    const waiting = `SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'`;
-    await until(async () => (await schema.query(waiting)).length === 7, { interval: 200 });
+    await until(async () => (await schema.query(WAITING)).length === 7, { interval: 200 });
     await doomed.kill();
     via.cut();
     for (const other of others) await other.message('ready');
@@ -52,6 +52,21 @@ describe('migrations', () => {
     expect(
       (await schema.query('SELECT name FROM tickrow_migrations ORDER BY name')).flatMap(Object.values),
     ).to.deep.equal(NAMES);
+  });
+
+  it('gives up waiting for another process to migrate when it is stopped', async () => {
+    const schema = await createSchema();
+    const [stuck, via] = [await startProxy(schema), await startProxy(schema)];
+    const holdsLock = stuck.stallBefore(/CREATE TABLE/);
+    const first = newScheduler(stuck).migrate();
+    await holdsLock;
+    const second = newScheduler(via);
+    const starting = second.start();
+    await until(async () => (await schema.query(WAITING)).length);
+    await Promise.all([starting, second.stop({ grace: 0 })]);
+    await until(() => via.connections() === 0);
+    stuck.resume();
+    expect(await first).to.deep.equal(NAMES);
   });
 
   it('applies each migration once from 8 schedulers at the same time, and makes tables as promised', async () => {

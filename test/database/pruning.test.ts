@@ -40,7 +40,9 @@ describe('pruning a large backlog', () => {
     await until(jobRunsAndAllIsPruned, { interval: 110, timeout: 480_000 });
 
     expect(await cluster.count('1')).to.equal(ran);
-    expect(largest).to.be.within(1, 1000);
+    const [deletes] = await cluster.query(`SHOW GLOBAL STATUS LIKE 'Com_delete'`);
+    expect(Number(deletes.Value)).to.be.at.least(expired / 1000);
+    expect(largest).to.be.at.most(1000);
     expect([waiting, servers.flatMap(({ logs }) => logs)]).to.deep.equal([0, []]);
   });
 });

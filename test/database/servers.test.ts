@@ -16,7 +16,7 @@ describe('a database server with odd settings', () => {
   before(async () => {
     // With no time zone tables, a server can have a zone with daylight saving only from its environment.
     const zone = process.env.TZ;
-    process.env.TZ = 'Europe/Berlin';
+    process.env.TZ = 'CET-1CEST,M3.5.0,M10.5.0/3'; // Europe/Berlin
     const flags = [
       '--log-bin=binlog',
       '--server-id=1',
@@ -35,7 +35,8 @@ describe('a database server with odd settings', () => {
     await root.query(`SET GLOBAL ${name} = ?`, [value]);
   }
 
-  it('stores a time in the gap of its zone exactly, for processes in Tokyo and Los Angeles', async () => {
+  it('stores a time in the gap of its zone exactly, for processes in Tokyo and Los Angeles', async function () {
+    if (!database.pid()) this.skip(); // A container has an environment of its own.
     const cluster = await createCluster(database);
     const [{ zone }] = await cluster.query('SELECT @@system_time_zone AS zone');
     expect(zone).to.match(/^CES?T$/);

@@ -7,6 +7,8 @@ import { promisify } from 'node:util';
 import { expect } from 'chai';
 import knex from 'knex';
 import mysql from 'mysql2/promise';
+import { dockerAnswers } from '../../scripts/services/container.ts';
+import { findInstalled } from '../../scripts/services/program.ts';
 import { createCluster, type Cluster } from '../cluster/cluster.ts';
 import { cleanup, optionsOf, startDatabase } from '../support/database.ts';
 import { newScheduler } from '../support/scheduler.ts';
@@ -27,7 +29,9 @@ describe('TLS', () => {
   let own: Awaited<ReturnType<typeof certify>>;
   let stranger: typeof own;
 
-  before(async () => {
+  before(async function () {
+    // A server in a container could not read the certificate.
+    if (!(await findInstalled('mariadbd', 'mysqld')) && (await dockerAnswers())) this.skip();
     const folder = await mkdtemp(join(tmpdir(), 'tickrow-tls-'));
     cleanup(() => rm(folder, { recursive: true }));
     [own, stranger] = await Promise.all([certify(folder, 'localhost'), certify(folder, 'stranger')]);

@@ -30,7 +30,7 @@ describeTogether('periods under faults', (scenario) => {
     const server = await cluster.spawn({ tasks: { t: {} } });
     const { schedules } = cluster.scheduler();
     await schedules.list();
-    const due = (await cluster.now()) + 4000;
+    const due = (await cluster.now()) + 10_000;
     await schedules.put({ name: 's', task: 't', every: '1h', startAt: due });
     await sleep(due - 1000 - Date.now());
     server.send({ blockUntil: due + 3000 });

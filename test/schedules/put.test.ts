@@ -11,12 +11,8 @@ describe('stored schedules', () => {
 
   it('runs each period from startAt to endAt with the payload, on another server, and then ends', async () => {
     const seen: unknown[] = [];
-    const server = await cluster.start((s) =>
-      s.handle('digest', (payload, job) => void seen.push([payload, job.schedule, job.period!.getTime()])),
-    );
     const { schedules } = cluster.scheduler();
-    await schedules.list();
-    const startAt = (await cluster.now()) + 2345;
+    const startAt = (await cluster.now()) + 1234;
     const [name, payload] = ["tenant ü'1", { tenant: 'ü\'"\\' }];
     await schedules.put({
       name,
@@ -28,6 +24,10 @@ describe('stored schedules', () => {
       missed: 'all',
       overlap: 'allow',
     });
+    await rewind(cluster, name, startAt); // In case the put took longer than that.
+    const server = await cluster.start((s) =>
+      s.handle('digest', (payload, job) => void seen.push([payload, job.schedule, job.period!.getTime()])),
+    );
     await until(() => seen.length === 3);
     expect(seen).to.have.deep.members([0, 1000, 2000].map((ms) => [payload, name, startAt + ms]));
     expect(await expectAccounted(cluster, name)).to.have.length(3);

@@ -32,7 +32,7 @@ function readJson(text: string): unknown {
 export function readTls(name: string, text: string): SslOptions | string | undefined {
   if (Object.hasOwn(TLS_MODES, squash(text))) return TLS_MODES[squash(text)];
   const options = readJson(text);
-  if ((options && typeof options === 'object') || options === 'Amazon RDS') return options as SslOptions;
+  if ((options && typeof options === 'object') || options === 'Amazon RDS') return options;
   return refuse(`${name} must be true, false, a mode such as VERIFY_IDENTITY, or mysql2's ssl options as JSON`);
 }
 
