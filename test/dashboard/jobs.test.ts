@@ -143,6 +143,9 @@ describe('the dashboard’s jobs', () => {
     expect(await tables.query('SELECT task, payload, priority FROM tickrow_jobs')).to.deep.equal([
       { task: 'mail', payload: '{"to":1}', priority: 5 },
     ]);
+    await button(page, 'Run now').click();
+    await see(page, 'No server can run it');
+    expect(await button(page, 'Run now').count()).to.equal(0);
   });
 
   it('lays out only the start of a 4 MiB payload, and offers the whole as a file', async () => {

@@ -173,6 +173,7 @@ describe('every page of the dashboard', () => {
 
     await page.keyboard.type('/NIGHT\n');
     await page.getByRole('heading', { name: 'nightly' }).waitFor();
+    await button(page, 'Trigger').waitFor();
     await page.keyboard.press('Tab');
     await page.keyboard.press('Tab');
     await page.keyboard.press('Enter');

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
 import which from 'which';
 import { cleanup } from './cleanup.ts';
@@ -6,9 +7,14 @@ import { PATIENCE } from './until.ts';
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
 const executablePath = NAMES.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
 
+/** `.ci/run` tests on MariaDB, and then on a MySQL that may be emulated. A page looks the same on both. */
+const passedEarlier = (suite: string) =>
+  Boolean(process.env.RESULTS) && readFileSync(process.env.RESULTS, 'utf8').includes(`passed\t${suite} `);
+
 /**
  * Call it first in a `describe`. It gives a function that opens a page in a fresh profile of headless Chromium, or it
- * skips the tests if there is none on the PATH. A script error or a breach of the content security policy fails the test.
+ * skips the tests if there is none on the PATH. A script error or a breach of the content security policy fails
+ * the test.
  */
 export function useBrowser() {
   let browser: Browser;
@@ -18,6 +24,7 @@ export function useBrowser() {
       console.error(`Skipped the browser tests of "${this.test.parent.title}": there is no Chromium on the PATH`);
       this.skip();
     }
+    if (passedEarlier(this.test.parent.fullTitle())) this.skip();
     browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
     cleanup(() => browser.close());
   });

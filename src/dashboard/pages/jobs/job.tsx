@@ -16,7 +16,7 @@ import { JobVerdict, type ExplainedJob } from './verdict.tsx';
 
 type Job = Wire<ExplainedJob>;
 
-function JobActions({ job: { id, status } }: { job: Job }) {
+function JobActions({ job: { id, status, explanation } }: { job: Job }) {
   const retry = () => retryJob(id);
   const cancel = () =>
     send('POST', path`jobs/${id}/cancel`).then(() =>
@@ -38,7 +38,7 @@ function JobActions({ job: { id, status } }: { job: Job }) {
           run={retry}
         />
       ) : (
-        RETRY.statuses.includes(status) && (
+        (status === 'pending' ? explanation.code === 'NOT_DUE' : RETRY.statuses.includes(status)) && (
           <Acts
             label={status === 'pending' ? 'Run now' : 'Retry'}
             look={status === 'failed' ? 'primary' : undefined}
