@@ -6,8 +6,11 @@ import { build, type Plugin } from 'esbuild';
 import { glob } from 'tinyglobby';
 import manifest from '../package.json' with { type: 'json' };
 
-/** Libraries that ship only as ES modules, which Jest cannot load, with their licence files. They are compiled in. */
-const INLINED: Record<string, string> = { 'parse-duration': 'License' };
+/**
+ * Libraries that are compiled in, with their licence files. Jest cannot load parse-duration, which ships only as an ES
+ * module. node-cron reads its own file name as it loads, which fails in a host that is bundled as one.
+ */
+const INLINED: Record<string, string> = { 'parse-duration': 'License', 'node-cron': 'LICENSE.md' };
 
 /** Libraries that are compiled into the dashboard's assets. */
 const IN_DASHBOARD = {
@@ -40,6 +43,8 @@ async function compile() {
     platform: 'node',
     target: 'node20.19',
     supported: { 'dynamic-import': false }, // Jest refuses import() without a flag.
+    // node-cron needs this only for tasks in files. The drive letter makes it a path on Windows too.
+    define: { 'import.meta.url': '"file:///C:/node-cron"' },
     logOverride: { 'empty-import-meta': 'error' },
     plugins: [keepFilesApart],
   });

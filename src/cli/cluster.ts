@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { ServerQuery, ServerSummary, TaskSummary } from '../admin/index.ts';
-import { releaseLock } from '../http/look-up.ts';
+import { releaseLock } from '../admin/look-up.ts';
 import type { HeldLock } from '../model/lock-store.ts';
 import { withScheduler } from './open.ts';
 import { print } from './output.ts';

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { JobSelection } from '../admin/index.ts';
-import { describeJob } from '../http/look-up.ts';
+import { describeJob } from '../admin/look-up.ts';
 import type { JobOptions } from '../model/enqueue-options.ts';
 import { STATUSES } from '../model/status.ts';
 import { each, integer, once, readPayload, withUnit } from './arguments.ts';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { previewRule } from '../http/preview.ts';
+import { previewRule } from '../admin/preview.ts';
 import { addCalendarOptions } from './arguments.ts';
 import { print } from './output.ts';
 import { table } from './table.ts';

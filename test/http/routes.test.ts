@@ -225,6 +225,6 @@ describe('the REST routes', () => {
     const payload = '['.repeat(50_000) + ']'.repeat(50_000);
     const id = await tables.job({ payload });
     const api = await mount(tables.scheduler);
-    expect((await api.answer(200, `GET jobs/${id}`)).unreadable.payload).to.include('too deep');
+    expect((await api.answer(200, `GET jobs/${id}`)).unreadable.payload).to.equal(payload);
   });
 });

@@ -16,17 +16,8 @@ const ENTRY_POINTS = Object.keys(manifest.exports)
   .filter((path) => !path.endsWith('.json'))
   .map((path) => join('tickrow', path));
 
-// knex names a driver for each database that it knows, and loads only the one in use.
-const UNUSED_DRIVERS = [
-  'better-sqlite3',
-  'mariadb',
-  'mysql',
-  'oracledb',
-  'pg',
-  'pg-query-stream',
-  'sqlite3',
-  'tedious',
-];
+// knex's dialect for mysql2 extends the one for the mysql driver, which it names and never loads.
+const UNUSED_DRIVERS = ['mysql'];
 // An ES module bundle that holds CommonJS, as mysql2 is, needs a require for Node's own modules.
 const REQUIRE_BANNER = "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
 

@@ -46,6 +46,14 @@ export async function getJob(db: Database, given: JobId): Promise<JobDetails | n
   });
 }
 
+// A plain INSERT can store what JSON.parse reads and JSON.stringify overflows on.
+const DEEPEST_SHOWN = 1000;
+
+const isTooDeep = (value: unknown, depth = 0): boolean =>
+  typeof value === 'object' &&
+  value !== null &&
+  (depth === DEEPEST_SHOWN || Object.values(value).some((inner) => isTooDeep(inner, depth + 1)));
+
 function dataOf(row: WholeJobRow) {
   const data: Pick<JobDetails, 'payload' | 'result' | 'unreadable'> = {
     payload: readStored(row.payload),
@@ -53,6 +61,7 @@ function dataOf(row: WholeJobRow) {
     unreadable: null,
   };
   for (const part of ['payload', 'result'] as const) {
+    if (isTooDeep(data[part])) data[part] = undefined;
     if (row[part] !== null && data[part] === undefined) data.unreadable = { ...data.unreadable, [part]: row[part] };
   }
   return data;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { serverQuery, statsOptions, type PageOptions, type ServerQuery } from '../../admin/index.ts';
 import { pageOptions } from '../../admin/page.ts';
 import type { Scheduler } from '../../scheduler.ts';
-import { releaseLock } from '../look-up.ts';
+import { releaseLock } from '../../admin/look-up.ts';
 import { METRICS_TYPE } from '../metrics/metrics.ts';
 import { Refusal } from '../problem.ts';
 import { route, type Route } from '../route.ts';

@@ -4,7 +4,7 @@ import { jobQuery, jobSelection, type BulkOptions, type JobQuery, type JobSelect
 import { jobOptions, type JobOptions } from '../../model/enqueue-options.ts';
 import { jobId, name } from '../../model/name.ts';
 import type { Scheduler } from '../../scheduler.ts';
-import { describeJob } from '../look-up.ts';
+import { describeJob } from '../../admin/look-up.ts';
 import { route, type Route } from '../route.ts';
 
 const NDJSON = 'application/x-ndjson';

@@ -2,8 +2,8 @@ import { periodQuery, scheduleQuery, type PageOptions, type ScheduleQuery } from
 import { name } from '../../model/name.ts';
 import type { Scheduler } from '../../scheduler.ts';
 import { backfillRange, scheduleInput, type ScheduleInput } from '../../schedules/api.ts';
-import { describeSchedule } from '../look-up.ts';
-import { previewInput, previewRule } from '../preview.ts';
+import { describeSchedule } from '../../admin/look-up.ts';
+import { previewInput, previewRule } from '../../admin/preview.ts';
 import { Refusal } from '../problem.ts';
 import { route, type Route } from '../route.ts';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { wholeNumber } from '../admin/page.ts';
+import { wholeNumber } from './page.ts';
 import { createCalendar } from '../model/calendar/calendar.ts';
 import { describeRule } from '../model/calendar/describe.ts';
 import { instant } from '../model/instant.ts';
