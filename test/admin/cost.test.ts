@@ -15,7 +15,8 @@ describe('the cost of looking at a large table', () => {
   let store: Store;
   let schema;
 
-  before(async () => {
+  before(async function () {
+    this.timeout('10m'); // Filling the table takes minutes on a busy, emulated MySQL.
     schema = await createSchema();
     store = openStore({ database: schema.url, tablePrefix: 'tickrow_', migrate: true });
     cleanup(() => store.renew());
