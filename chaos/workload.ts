@@ -2,7 +2,8 @@
 import type { CronOptions, TaskOptions } from '../src/index.ts';
 
 export const SERVERS = ['a', 'b', 'c', 'd'] as const;
-export const SLOTS = 100;
+/** Each server's `concurrency`: one that is often full, and some that claim in large batches. */
+export const SLOTS: Record<string, number> = { a: 2000, b: 25, c: 1000, d: 500 };
 export const GRACE = 1000;
 /** Shortened from five minutes, so that a round can outlast it. */
 export const FROZEN_AFTER = 10_000;

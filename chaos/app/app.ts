@@ -21,7 +21,7 @@ export function createApp({ name, tag, url, seed, journal }: Settings) {
     random: createRandom(`${seed} ${name}`),
     scheduler: createScheduler({
       database: url,
-      concurrency: SLOTS,
+      concurrency: SLOTS[tag],
       server: { name, tags: [tag], frozenAfter: FROZEN_AFTER },
     }),
     tell: (news: News) => void (process.connected && process.send!(news, () => {})),

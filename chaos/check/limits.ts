@@ -1,16 +1,12 @@
 import { groupBy } from '../../src/runtime/batches.ts';
 import { LOCKS, SCHEDULES, SLOTS, TASKS } from '../workload.ts';
-import { crowdsBy } from './crowding.ts';
+import { crowds, crowdsBy } from './crowding.ts';
 import { liveUntil, markOf, nameOf, type Rule, type Run } from './evidence.ts';
 
 export const withinSlots: Rule = function* ({ runs }) {
-  for (const crowd of crowdsBy(
-    runs,
-    (run) => run.life,
-    SLOTS,
-    (run) => [run.at, run.end],
-  )) {
-    yield `${crowd[0]!.life.name} ran ${crowd.length} handlers at once`;
+  for (const [{ name, host }, own] of groupBy(runs, (run) => run.life)) {
+    const [crowd] = crowds(own, SLOTS[host]!, (run) => [run.at, run.end]);
+    if (crowd) yield `${name} ran ${crowd.length} handlers at once`;
   }
 };
 

@@ -4,9 +4,9 @@ import type { Databases } from './databases.ts';
 import type { Host } from './host.ts';
 
 const ORDER_EVERY = 250;
-const LARGEST_ORDER = 1000;
+const LARGEST_ORDER = 2000;
 /** A task with this many jobs in line gets no more, so that a slow database still drains in good time. */
-const FULL = { bulk: 10_000, other: 40 };
+const FULL = { bulk: 20_000, other: 40 };
 /** Longer than any wait of the engine's: a lock wait of 50 s, or the reaper's 30 s twice over. */
 const STUCK_AFTER = 90_000;
 
