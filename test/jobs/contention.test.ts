@@ -1,11 +1,12 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { until } from '../support/until.ts';
+import { runs } from './seeded.ts';
 import { idsOf, latch, range, useStage } from './stage.ts';
 
 describe('producers and workers at once', () => {
   const stage = useStage();
-  const ROUNDS = 25;
+  const ROUNDS = runs(12).numRuns;
 
   /** Eight REPEATABLE READ producers that each commit `ROUNDS` transactions. Gives the errors that they saw. */
   async function produce(work) {

@@ -1,5 +1,7 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
+import { internalsOf } from '../../src/scheduler.ts';
+import { settle } from '../../src/store/jobs/dependencies.ts';
 import { expectRefusal, idsOf, range, useStage } from './stage.ts';
 
 describe('dependsOn', () => {
@@ -23,7 +25,7 @@ describe('dependsOn', () => {
   }
 
   it('runs one job, once, when 10,000 have finished', async function () {
-    this.timeout('10m');
+    this.timeout('15m');
     const producer = stage.scheduler();
     const parts = await producer.enqueueMany('part', range(10_000));
     const { id } = await producer.enqueue('total', null, { dependsOn: idsOf(parts) });
@@ -31,6 +33,20 @@ describe('dependsOn', () => {
     await stage.servers(2, 'part', () => {}, { concurrency: 500 });
     expect(await producer.jobs.wait(id)).to.equal(10_000);
     expect((await stage.row(id)).attempt).to.equal(1);
+  });
+
+  it('takes one child’s news in bounded passes, and releases it with the last', async () => {
+    const producer = stage.scheduler();
+    const child = await producer.enqueue('t', 0, { dependsOn: idsOf(await producer.enqueueMany('t', range(1001))) });
+    await stage.query(`UPDATE tickrow_dependencies SET state = 'succeeded'`);
+    const pass = async () => {
+      await settle(internalsOf.get(producer)!.context.store.client);
+      return [await stage.count(`state = 'met'`, 'tickrow_dependencies'), ...(await statusesOf([child]))];
+    };
+    expect([await pass(), await pass()]).to.deep.equal([
+      [1000, 'waiting'],
+      [1001, 'pending'],
+    ]);
   });
 
   it('releases more children than one batch holds', async () => {

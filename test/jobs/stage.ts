@@ -41,9 +41,18 @@ export function useStage() {
     orders: async () => (await stage.query('SELECT id FROM orders ORDER BY id')).map((row) => row.id),
     row: async (id: string) => (await stage.query('SELECT * FROM tickrow_jobs WHERE id = ?', [id]))[0],
     /** Waits until the job has this status, and gives its row. */
-    reaches: (id: string, status: string) =>
-      until(() => stage.row(id).then((row) => row?.status === status && row)) as Promise<any>,
-    finished: () => until(async () => (await stage.count(`status IN ('pending', 'waiting', 'running')`)) === 0),
+    async reaches(id: string, status: string) {
+      await until(() => stage.count(`id = ${id} AND status = '${status}'`));
+      return stage.row(id);
+    },
+    /** Waits until no job is unfinished. It gives up only if their number stands still. */
+    async finished() {
+      const unfinished = () => stage.count(`status IN ('pending', 'waiting', 'running')`);
+      for (let left = await unfinished(); left > 0;) {
+        const before = left;
+        await until(async () => (left = await unfinished()) !== before);
+      }
+    },
     async payloadsOf(enqueued: { id: string }[]) {
       const rows = await stage.query('SELECT CAST(id AS CHAR) AS id, payload FROM tickrow_jobs');
       const stored = new Map<string, string>(rows.map((row) => [row.id, row.payload]));

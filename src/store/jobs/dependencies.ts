@@ -12,6 +12,8 @@ import type { Writer } from './writer.ts';
 
 export const PARENT_GONE = 'A job that it depends on was cancelled or removed';
 const NEWS = raw(`state IN ('succeeded', 'abandoned')`);
+/** One child can have 100,000 edges with news, and a pass that outran its deadline would never get through them. */
+const NEWS_PER_PASS = 1000;
 
 type Parents = ReadonlyMap<string, JobStatus>;
 
@@ -66,7 +68,7 @@ export function settle(db: Database): Promise<number> {
     const { jobs, dependencies } = tx.tables;
     const news = await tx.rows<{ id: RowId; gone: number }>(sql`
       SELECT child_id AS id, NOT EXISTS (SELECT 1 FROM ${jobs} WHERE id = child_id) AS gone
-      FROM ${dependencies} FORCE INDEX (child) WHERE ${NEWS} LIMIT 1000`);
+      FROM ${dependencies} FORCE INDEX (child) WHERE ${NEWS} LIMIT ${NEWS_PER_PASS}`);
     if (news.length === 0) return 0;
     const gone = news.filter((edge) => edge.gone).map((edge) => edge.id);
     if (gone.length) tx.later(deleteBy(dependencies, 'child', edgesInto(gone)));
@@ -89,7 +91,7 @@ async function release(tx: Transaction, children: Child[]): Promise<void> {
   const ids = children.map((child) => child.id);
   tx.later(sql`
     UPDATE ${dependencies} FORCE INDEX (child) SET state = IF(state = 'succeeded', 'met', 'broken')
-    WHERE ${NEWS} AND child_id IN (${ids.map(idOf)})`);
+    WHERE ${NEWS} AND child_id IN (${ids.map(idOf)}) LIMIT ${NEWS_PER_PASS}`);
   const has = (state: string) =>
     sql`(SELECT 1 FROM ${dependencies} FORCE INDEX (child) WHERE state = ${state} AND child_id = job.id LIMIT 1) IS NOT NULL`;
   const waiting = await tx.rows<Child & { broken: number; open: number }>(sql`
