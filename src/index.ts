@@ -2,8 +2,9 @@ export { createScheduler, type Scheduler } from './scheduler.ts';
 export { defineTask, type Task, type TaskOptions } from './model/task.ts';
 export { nextRuns, type NextRunsOptions } from './model/calendar/next-runs.ts';
 export { TickrowError, type ErrorCode } from './model/errors.ts';
-export * from './locks/index.ts';
+export { createLocks, currentLock, SchedulerLock } from './locks/index.ts';
 
+export type * from './locks/index.ts';
 export type * from './admin/index.ts';
 export type { EnqueueManyOptions, EnqueueOptions } from './jobs/enqueue.ts';
 export type { Backoff, BackoffFunction, ExponentialBackoff } from './model/backoff.ts';

@@ -1,5 +1,4 @@
 export type { Admin } from './admin.ts';
-export { serverQuery } from './cluster/api.ts';
 export type { Count, ServerQuery, ServersApi, ServerSummary, TasksApi, TaskSummary } from './cluster/api.ts';
 export type {
   BulkOptions,
@@ -12,11 +11,9 @@ export type {
   JobsApi,
   WaitOptions,
 } from './jobs/api.ts';
-export { jobQuery, jobSelection } from './jobs/filter.ts';
 export type { JobFilter, JobQuery, JobSelection } from './jobs/filter.ts';
 export type { JobAttempt, JobDetails, JobLogLine, JobSummary, RelatedJobs } from './jobs/job.ts';
 export type { Page, PageOptions } from './page.ts';
-export { periodQuery, SCHEDULE_STATES, scheduleQuery } from './schedules/api.ts';
 export type {
   ScheduleDetails,
   SchedulePeriod,
@@ -24,5 +21,4 @@ export type {
   SchedulesReadApi,
   ScheduleSummary,
 } from './schedules/api.ts';
-export { statsOptions } from './stats/api.ts';
 export type { Health, Outcomes, Problem, Stats, StatsOptions } from './stats/api.ts';

@@ -1,4 +1,5 @@
-import { SCHEDULE_STATES, type ScheduleDetails, type SchedulePeriod, type ScheduleSummary } from '../admin/index.ts';
+import type { ScheduleDetails, SchedulePeriod, ScheduleSummary } from '../admin/index.ts';
+import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
 import { brief, fields, section, table, textOf } from './table.ts';
 
 const PERIODS_SHOWN = 10;

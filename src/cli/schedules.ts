@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { SCHEDULE_STATES } from '../admin/index.ts';
+import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
 import { counted } from '../admin/wording.ts';
 import { describeSchedule } from '../admin/look-up.ts';
 import type { ScheduleInput } from '../schedules/api.ts';

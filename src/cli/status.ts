@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
-import { SCHEDULE_STATES, type Stats, type StatsOptions } from '../admin/index.ts';
+import type { Stats, StatsOptions } from '../admin/index.ts';
+import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
 import { STATUSES } from '../model/status.ts';
 import { withUnit } from './arguments.ts';
 import { EXIT } from './exit.ts';

@@ -33,12 +33,13 @@ export function oncePerAttempt(commit: Transact): Transact {
 }
 
 /** `job.transaction`: the handler's writes, then the fenced flip to done, then one commit. */
-export function createTransact({ store, log }: Context, pool: HandlerPool, owner: Owner): Transact {
+export function createTransact({ store, log, signals }: Context, pool: HandlerPool, owner: Owner): Transact {
   return oncePerAttempt(async (attempt, work) => {
     const abandoned = new Promise<never>((_, reject) => (attempt.onAbandoned = reject));
     abandoned.catch(() => {});
     const latest = await latestRows(store.engine);
     let outcome: Outcome | undefined;
+    let hasChildren = false;
     const value = await pool.transaction(async (trx) => {
       checkMayCommit(attempt);
       const session = knexSession(trx, store.engine.tables);
@@ -46,10 +47,11 @@ export function createTransact({ store, log }: Context, pool: HandlerPool, owner
       const value = await work(trx);
       checkMayCommit(attempt);
       outcome = success(attempt, value, log);
-      await flipToDone(session, { owner, job: attempt, result: outcome.result ?? null, latest });
+      ({ hasChildren } = await flipToDone(session, { owner, job: attempt, result: outcome.result ?? null, latest }));
       return value;
     }, abandoned);
     attempt.committed = outcome;
+    if (hasChildren) signals.changed();
     return value;
   });
 }

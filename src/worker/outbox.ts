@@ -11,6 +11,8 @@ const SMALL_RESULT = 128 * 1024;
 
 export type AttemptReport = Report & { job: Attempt };
 
+const discards = (attempt: Attempt) => attempt.handling.task.settings.keep?.done === 0;
+
 /** Outcomes on their way to the database. Each is tried again until it is stored, or its claim is known to be lost. */
 export class Outbox {
   #due: Attempt[] = [];
@@ -33,6 +35,9 @@ export class Outbox {
   }
 
   add(attempt: Attempt): void {
+    // job.transaction has stored all that there is to store.
+    if (attempt.committed && !attempt.journal && !discards(attempt))
+      return announce(this.context, this.tally, attempt, attempt.committed);
     this.#due.push(attempt);
     this.#unstored++;
   }
@@ -43,7 +48,7 @@ export class Outbox {
       job,
       outcome: job.outcome,
       notes: job.journal?.take(),
-      discard: job.handling.task.settings.keep?.done === 0,
+      discard: discards(job),
     }));
   }
 

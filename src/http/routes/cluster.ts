@@ -1,5 +1,7 @@
 import { z } from 'zod';
-import { serverQuery, statsOptions, type PageOptions, type ServerQuery } from '../../admin/index.ts';
+import type { PageOptions, ServerQuery } from '../../admin/index.ts';
+import { serverQuery } from '../../admin/cluster/api.ts';
+import { statsOptions } from '../../admin/stats/api.ts';
 import { pageOptions } from '../../admin/page.ts';
 import type { Scheduler } from '../../scheduler.ts';
 import { releaseLock } from '../../admin/look-up.ts';

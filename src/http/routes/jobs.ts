@@ -1,6 +1,7 @@
 import type { Response } from 'express';
 import { z } from 'zod';
-import { jobQuery, jobSelection, type BulkOptions, type JobQuery, type JobSelection } from '../../admin/index.ts';
+import type { BulkOptions, JobQuery, JobSelection } from '../../admin/index.ts';
+import { jobQuery, jobSelection } from '../../admin/jobs/filter.ts';
 import { jobOptions, type JobOptions } from '../../model/enqueue-options.ts';
 import { jobId, name } from '../../model/name.ts';
 import type { Scheduler } from '../../scheduler.ts';

@@ -1,4 +1,5 @@
-import { periodQuery, scheduleQuery, type PageOptions, type ScheduleQuery } from '../../admin/index.ts';
+import type { PageOptions, ScheduleQuery } from '../../admin/index.ts';
+import { periodQuery, scheduleQuery } from '../../admin/schedules/api.ts';
 import { name } from '../../model/name.ts';
 import type { Scheduler } from '../../scheduler.ts';
 import { backfillRange, scheduleInput, type ScheduleInput } from '../../schedules/api.ts';

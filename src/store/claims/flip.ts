@@ -20,7 +20,10 @@ interface Flip {
 }
 
 /** The last statements of `job.transaction`. Throws unless it is the same transaction, and the claim still holds. */
-export async function flipToDone(session: Session, { owner, job, result, latest }: Flip): Promise<void> {
+export async function flipToDone(
+  session: Session,
+  { owner, job, result, latest }: Flip,
+): Promise<{ hasChildren: boolean }> {
   await session.run(sql`RELEASE SAVEPOINT tickrow_job`).catch((error: unknown) => {
     if (errnoOf(error) !== NO_SUCH_SAVEPOINT) throw error;
     const message =
@@ -32,7 +35,8 @@ export async function flipToDone(session: Session, { owner, job, result, latest 
   const mine = sql`id = ${idOf(job.id)} AND server_id = ${idOf(owner.id)} AND claim = ${job.claim} AND status = 'running'`;
   const flip = sql`${latest}UPDATE ${jobs} SET status = 'done', changed_at = ${NOW}, result = ${result}, error = NULL WHERE ${mine}`;
   // Under REPEATABLE READ even an update of no edges locks a gap, so edges are touched only if there are any.
-  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT has_children`)).affectedRows) return;
+  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT has_children`)).affectedRows)
+    return { hasChildren: false };
 
   const [row] = await session.rows<{ cancelled: unknown }>(
     sql`${latest}SELECT cancel_requested AS cancelled FROM ${jobs} WHERE ${mine} FOR UPDATE`,
@@ -43,4 +47,5 @@ export async function flipToDone(session: Session, { owner, job, result, latest 
     throw new TickrowError('CANCELLED', `Job ${job.id} was cancelled, so its writes were rolled back`);
   await session.run(flip);
   await session.run(sql`${latest}${tellChildren(session.tables, [job.id], 'succeeded')}`);
+  return { hasChildren: true };
 }
