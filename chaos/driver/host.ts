@@ -9,7 +9,9 @@ import { now } from '../clock.ts';
 import { SERVERS } from '../workload.ts';
 
 const ZONES = ['UTC', 'Asia/Tokyo', 'America/Los_Angeles', 'Australia/Lord_Howe'];
-const PATIENCE = 120_000;
+/** A start waits out the database's faults, and an emulated MySQL takes half a minute over each. */
+const PATIENCE = 600_000;
+const EXITS_WITHIN = 120_000;
 
 /** One process, from its start to its exit. */
 export interface Life {
@@ -100,13 +102,13 @@ export class Host {
     this.#child?.kill(signal);
   }
 
-  /** A process that outlasts all patience is killed, which the checker reports. */
+  /** A process that does not exit is killed, which the checker reports. */
   async end(signal: 'SIGKILL' | 'SIGTERM'): Promise<void> {
     const life = this.lives.at(-1);
     if (life && life.exit === undefined) life.sent ??= signal;
     this.responsive = false;
     this.signal(signal);
-    const timer = setTimeout(() => this.signal('SIGKILL'), PATIENCE);
+    const timer = setTimeout(() => this.signal('SIGKILL'), EXITS_WITHIN);
     await this.#exited;
     clearTimeout(timer);
   }
