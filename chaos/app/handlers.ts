@@ -23,6 +23,7 @@ const stubborn: Work = ({ payload, mark }) => sleep(payload.ms ?? 0, mark);
 export function declareHandlers(app: App, beforeTransaction: () => void): void {
   const { scheduler, note } = app;
   let runs = 0;
+  let sleepers = 0;
 
   async function journaled(work: Work, job: Job, payload: Partial<Payload>) {
     const run = ++runs;
@@ -59,7 +60,8 @@ export function declareHandlers(app: App, beforeTransaction: () => void): void {
     },
     doomed: async ({ job }) => job.fail('As planned'),
     async sleepy(run) {
-      run.snoozed = now() < run.payload.snoozeUntil!;
+      // The first in any case, since a slow database may start none before its time is up.
+      run.snoozed = ++sleepers === 1 || now() < run.payload.snoozeUntil!;
       return run.snoozed ? run.job.snooze(SNOOZE) : run.mark;
     },
     witness: ({ job, run, mark }) =>
