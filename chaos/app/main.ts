@@ -9,7 +9,7 @@ import { createProducer } from './producer.ts';
 import { skewClock } from './skew.ts';
 
 /** A server that gets no such job in this long freezes wherever it is. */
-const AMBUSH = 10_000;
+const AMBUSH = 90_000;
 
 const settings = JSON.parse(process.env.CHAOS_SETTINGS!) as Settings;
 const stepClock = skewClock(settings.skew);

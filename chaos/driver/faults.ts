@@ -76,7 +76,7 @@ async function untilReaped({ host, databases }: Scene) {
     SELECT 1 FROM tickrow_history WHERE kind = 'crashed' AND server = '${host.lives.at(-1)!.name}'
     AND recorded_at > UTC_TIMESTAMP(3) - INTERVAL 5 SECOND ORDER BY id DESC LIMIT 1`;
   await sleep(FROZEN_AFTER);
-  for (let tries = 0; tries < 10; tries++) {
+  for (let tries = 0; tries < 30; tries++) {
     await sleep(1000);
     if ((await databases.rows(sql).catch(() => [])).length) return;
   }

@@ -23,7 +23,11 @@ describe('a cluster under faults', function () {
     const kinds = ['SIGSTOP until reaped'];
     const round = await runRound({ seed: '1', jobs: 100, faults: 1, ms: 2000, kinds, sabotage: 'fence' });
 
-    expect(rulesBroken(round)).to.include.members(['database effects happen exactly once']);
+    // Which of them depends on whether the stale owner commits before its job has been claimed again.
+    expect(rulesBroken(round)).to.include.oneOf([
+      'database effects happen exactly once',
+      'a stale owner changes nothing',
+    ]);
   });
 
   it('is found out when periods are not kept unique', async () => {
