@@ -4,6 +4,8 @@ export const DEADLOCK = 1213;
 export const LOCK_WAIT = 1205;
 export const NO_SUCH_TABLE = 1146;
 const READ_ONLY = [1290, 1792, 1836];
+/** A shutdown, a KILL, an idle timeout, or a fault of the network as the server saw it. */
+const ENDED = [1043, 1053, 1152, 1154, 1155, 1156, 1157, 1158, 1159, 1160, 1161, 1184, 1317, 1927, 4031];
 
 const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
   [[1045, 1698], 'ACCESS_DENIED', 'The database refused the user or password, or wants TLS for this login'],
@@ -20,7 +22,7 @@ const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
   [[1040, 1203, 1226], 'DATABASE_UNAVAILABLE', 'The database has too many connections'],
   [[1047, 3032], 'DATABASE_UNAVAILABLE', 'The database is offline, or not ready for use'],
   [[1021, 1114], 'DATABASE_ERROR', 'The database has run out of space'],
-  [[1053, 1317, 1927, 4031], 'DATABASE_UNAVAILABLE', 'The database ended the connection'],
+  [ENDED, 'DATABASE_UNAVAILABLE', 'The database ended the connection'],
   [[DEADLOCK], 'DATABASE_ERROR', 'The database rolled the transaction back to end a deadlock: run it again'],
   [[LOCK_WAIT], 'DATABASE_ERROR', 'Another open transaction has held a needed row for too long'],
 ];
