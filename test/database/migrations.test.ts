@@ -153,10 +153,10 @@ describe('migrations', () => {
     await schema.query('DELETE FROM tickrow_migrations');
     const reader = await knexMigrations(schema, {}).transaction();
     await reader('tickrow_v_jobs');
-    let tries = 0;
-    const via = await startRewriter(schema, (sql) => ((tries += Number(sql.includes('VIEW `tickrow_v_jobs`'))), sql));
+    const sent: string[] = [];
+    const via = await startRewriter(schema, (sql) => (sql.includes('CREATE') && sent.push(sql), sql));
     const migrating = newScheduler(via).migrate();
-    await until(() => tries === 2).finally(() => reader.commit());
+    await until(() => new Set(sent).size < sent.length).finally(() => reader.commit());
     expect(await migrating).to.deep.equal(NAMES);
   });
 });
