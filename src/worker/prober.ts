@@ -1,12 +1,13 @@
 import { PERIOD_LANE } from '../model/lane.ts';
 import { createLoop } from '../runtime/loop.ts';
-import { probe, promote, type Probed, type TaskSighting } from '../store/claims/probe.ts';
+import { probe, promote, readLastId } from '../store/claims/probe.ts';
+import type { RowId } from '../store/database/ids.ts';
 import type { Database } from '../store/database/session.ts';
 import { settle } from '../store/jobs/dependencies.ts';
 import type { Worker } from './worker.ts';
 
-const INTERVAL = 52;
-/** Between these, a probe stops short unless a job has been inserted or this server has been at work. */
+const INTERVAL = 54;
+/** Between these, only the highest id is read, unless that has changed or this server has been at work. */
 const THOROUGH_INTERVAL = 400;
 const LONGEST_INTERVAL = 5000;
 /** Probes are spaced to take at most a twentieth of the database's time, however dear they get. */
@@ -25,7 +26,7 @@ export function createProber({ db, worker, onUndeclared, onError }: Wiring) {
   let costs = [Infinity];
   let spacing = 0;
   let [lookedAt, thoroughAt, nextDueAt] = [0, -Infinity, Infinity];
-  let seen: { lastId: Probed['lastId']; claims: number } | undefined;
+  let seen: { lastId?: RowId; claims: number } | undefined;
 
   async function pass(): Promise<number> {
     const tasks = [...worker.queues].flatMap(([name, queue]) => (queue.eligible ? name : []));
@@ -33,15 +34,9 @@ export function createProber({ db, worker, onUndeclared, onError }: Wiring) {
     const began = performance.now();
     const thorough = began - thoroughAt >= THOROUGH_INTERVAL;
     if (thorough) thoroughAt = began;
-    const unlessLastIs = thorough || began >= nextDueAt || seen?.claims !== worker.claims ? undefined : seen.lastId;
-    const looking = (seen = { lastId: unlessLastIs ?? 0, claims: worker.claims });
-    const observers = new Map(tasks.map((name) => [name, worker.queues.get(name)!.beginProbe()]));
-    const probed = await probe(db, tasks, { withHeld: thorough, unlessLastIs });
-    lookedAt = performance.now();
-
-    if (unlessLastIs === undefined && (probed?.sightings.length ?? 0) < tasks.length) onUndeclared();
-    if (probed) looking.lastId = probed.lastId;
-    if (probed && (await follow(probed, observers))) {
+    const quiet =
+      !thorough && began < nextDueAt && seen?.claims === worker.claims && seen.lastId === (await readLastId(db));
+    if (!quiet && (await look(tasks, thorough))) {
       seen = undefined;
       return 0;
     }
@@ -49,11 +44,15 @@ export function createProber({ db, worker, onUndeclared, onError }: Wiring) {
     return Math.max(1, Math.min(began + interval, nextDueAt) - performance.now());
   }
 
-  /** Acts on what a probe saw. True if that changed any job. */
-  async function follow(
-    { sightings, news, cost }: Probed,
-    observers: Map<string, (sighting: TaskSighting) => void>,
-  ): Promise<boolean> {
+  /** Probes, and acts on what it sees. True if that changed any job. */
+  async function look(tasks: string[], withHeld: boolean): Promise<boolean> {
+    const looking: NonNullable<typeof seen> = (seen = { claims: worker.claims });
+    const observers = new Map(tasks.map((name) => [name, worker.queues.get(name)!.beginProbe()]));
+    const { sightings, news, lastId, cost } = await probe(db, tasks, withHeld);
+    looking.lastId = lastId;
+    lookedAt = performance.now();
+    if (sightings.length < tasks.length) onUndeclared();
+
     // The lower of two, so that one hiccup does not slow the next probe.
     costs = [cost, costs[0]!];
     spacing = SPACING * Math.min(...costs);

@@ -4,7 +4,7 @@ import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
 import { exchange } from '../../src/store/claims/exchange.ts';
 import { pick } from '../../src/store/claims/pick.ts';
-import { probe } from '../../src/store/claims/probe.ts';
+import { probe, readLastId } from '../../src/store/claims/probe.ts';
 import { record } from '../../src/store/claims/record.ts';
 import { sql } from '../../src/store/database/sql.ts';
 import { cleanup, createSchema } from '../support/database.ts';
@@ -78,8 +78,8 @@ describe('the exchange', () => {
       const claim = async (tx) => expect((await pick(tx, { task, limit: 25, suspects: 'report' })).jobs).to.be.empty;
       expect(await rowsReadBy(scheduler, claim)).to.be.below(100);
     }
-    expect(await rowsReadBy(scheduler, (tx) => probe(tx, tasks, { withHeld: true }))).to.be.below(100);
-    const quiet = async (tx) => expect(await probe(tx, tasks, { withHeld: false, unlessLastIs: 4000 })).to.be.undefined;
+    expect(await rowsReadBy(scheduler, (tx) => probe(tx, tasks, true))).to.be.below(100);
+    const quiet = async (tx) => expect(await readLastId(tx)).to.equal(4000);
     expect(await rowsReadBy(scheduler, quiet)).to.be.below(100);
   });
 

@@ -1,5 +1,5 @@
 import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
-import { idIn, idOf, type RowId } from '../database/ids.ts';
+import { idIn, type RowId } from '../database/ids.ts';
 import type { Database, Session } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasNews } from '../jobs/dependencies.ts';
@@ -21,7 +21,7 @@ export interface Probed {
   sightings: TaskSighting[];
   /** Some parent has ended, and its children have yet to hear. */
   news: boolean;
-  lastId: RowId;
+  lastId?: RowId;
   /** The database's own time for it, in milliseconds. */
   cost: number;
 }
@@ -37,16 +37,15 @@ interface Row {
   micros: number;
 }
 
-/**
- * Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint.
- * While the highest job id is still `unlessLastIs`, it reads nothing else and gives nothing.
- */
-export async function probe(
-  db: Session,
-  tasks: string[],
-  { withHeld, unlessLastIs }: { withHeld: boolean; unlessLastIs?: RowId },
-): Promise<Probed | undefined> {
-  const lastId = sql`(SELECT COALESCE(MAX(id), 0) FROM ${db.tables.jobs})`;
+const lastIdOf = ({ tables }: Session) => sql`SELECT COALESCE(MAX(id), 0) AS id FROM ${tables.jobs}`;
+
+/** The cheapest sign that a job has been inserted. */
+export async function readLastId(db: Session): Promise<RowId> {
+  return (await db.rows<{ id: RowId }>(lastIdOf(db)))[0]!.id;
+}
+
+/** Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint. */
+export async function probe(db: Session, tasks: string[], withHeld: boolean): Promise<Probed> {
   // MySQL sorts every row of a correlated subquery unless the order names the index from its first column.
   const first = (column: Sql, where: Sql, order = 'status, task, lane, lane_at, id') => sql`(
     SELECT ${column} FROM ${db.tables.jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = t.name ${where}
@@ -55,11 +54,9 @@ export async function probe(
     SELECT name, paused, ${first(raw(`CONCAT(lane, ',', lane_at, ',', id)`), EMPTY)} AS head,
       TIMESTAMPDIFF(MICROSECOND, ${NOW}, ${first(raw('lane_at'), sql`AND lane = ${PARKED_LANE}`)}) DIV 1000 AS dueIn,
       ${withHeld ? first(raw('lane'), EMPTY, 'status DESC, task DESC, lane DESC') : null} AS lastLane,
-      ${hasNews(db.tables)} AS news, ${lastId} AS lastId, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
-    FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})
-      ${unlessLastIs === undefined ? EMPTY : sql`AND ${lastId} <> ${idOf(unlessLastIs)}`}`);
+      ${hasNews(db.tables)} AS news, (${lastIdOf(db)}) AS lastId, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
+    FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})`);
   const last = rows.at(-1);
-  if (!last) return undefined;
 
   const sightings = rows.map(({ name, paused, head, dueIn, lastLane }): TaskSighting => {
     if (paused || head === null) return { name, held: false };
@@ -71,7 +68,7 @@ export async function probe(
       held: lastLane === null ? undefined : lastLane >= FIRST_HELD_LANE,
     };
   });
-  return { sightings, news: last.news === 1, lastId: last.lastId, cost: Math.max(0, last.micros) / 1000 };
+  return { sightings, news: last?.news === 1, lastId: last?.lastId, cost: Math.max(0, last?.micros ?? 0) / 1000 };
 }
 
 /** Moves parked jobs whose time has come up to their own lanes. Gives how many, for each task. */
