@@ -62,7 +62,7 @@ program
   .option('-s, --systems <names>', 'the systems of the peers section', list, Object.keys(SYSTEMS))
   .option('-r, --rounds <count>', 'how many measurements each median is taken from', whole, 3)
   .option('--scale <factor>', 'multiplies the sizes of workloads and ballast', positive, 1)
-  .option('--concurrency <slots>', 'Tickrow\'s "best settings"', whole, 2000)
+  .option('--concurrency <slots>', 'Tickrow\'s "best settings"', whole, 4000)
   .option('--profile', 'write CPU profiles to bench/.cache/, and list the hottest functions')
   .option('--database <url>', 'use this running MySQL, in scratch schemas, in place of a private one')
   .option('--package <folder>', 'measure this built checkout, in place of building a copy of this one')

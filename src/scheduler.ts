@@ -39,7 +39,7 @@ export function createScheduler(options: SchedulerOptions): Scheduler {
     options,
     'createScheduler',
   );
-  const store = openStore({ database, tablePrefix, migrate });
+  const store = openStore({ database, tablePrefix, migrate, concurrency });
   const logger = createLogger(rest.logger);
   const log = createLog(logger);
   const events = new Events(log);

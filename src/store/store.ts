@@ -1,3 +1,4 @@
+import { batchingFor } from '../model/batching.ts';
 import { TickrowError } from '../model/errors.ts';
 import { Connection, type Patience } from './database/connection.ts';
 import { createDatabase } from './database/database.ts';
@@ -36,11 +37,19 @@ export interface Store {
   abortEngine(): void;
 }
 
-export function openStore(options: { database: DatabaseOption; tablePrefix: string; migrate: boolean }): Store {
+export function openStore(options: {
+  database: DatabaseOption;
+  tablePrefix: string;
+  migrate: boolean;
+  concurrency?: number;
+}): Store {
   const { tablePrefix } = options;
   const settings = readSettings(options.database);
   const connect = async (patience: Patience) => Connection.open(await settings.access(), patience);
-  const [clientPool, enginePool] = [new Pool(2, () => connect(CLIENT)), new Pool(2, () => connect(ENGINE))];
+  const [clientPool, enginePool] = [
+    new Pool(2, () => connect(CLIENT)),
+    new Pool(batchingFor(options.concurrency ?? 1).connections, () => connect(ENGINE)),
+  ];
   const renew = () => [clientPool, enginePool].forEach((pool) => pool.renew());
   const onFailover = new Set([renew]);
   const failedOver = () => onFailover.forEach((listener) => listener());

@@ -26,7 +26,7 @@ export function createProber({ db, worker, onUndeclared, onError }: Wiring) {
   let costs = [Infinity];
   let spacing = 0;
   let [lookedAt, thoroughAt, nextDueAt] = [0, -Infinity, Infinity];
-  let seen: { lastId?: RowId; claims: number } | undefined;
+  let seen: { lastId?: RowId | null; claims: number } | undefined;
 
   async function pass(): Promise<number> {
     const tasks = [...worker.queues].flatMap(([name, queue]) => (queue.eligible ? name : []));

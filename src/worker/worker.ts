@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { batchingFor } from '../model/batching.ts';
 import { UNSTARTED, type Outcome } from '../model/outcome.ts';
 import { after } from '../runtime/wait.ts';
 import { exchange, type Exchanged } from '../store/claims/exchange.ts';
@@ -16,10 +17,6 @@ import { Quarantine } from './quarantine.ts';
 import { shareSlots } from './shares.ts';
 import type { Request, TaskQueue } from './task-queue.ts';
 
-const EXCHANGES_AT_ONCE = 2;
-const LARGEST_BATCH = 1000;
-/** Below this, halving a batch so that two overlap costs more in round trips than it gains. */
-const SMALLEST_HALF = 50;
 const RETRY_AFTER = 250;
 
 /** Jobs that an exchange inserts for a caller. */
@@ -51,7 +48,7 @@ export class Worker {
   /** How many exchanges it has begun. */
   claims = 0;
   readonly #quarantine = new Quarantine();
-  readonly #batch: number;
+  readonly #batching: ReturnType<typeof batchingFor>;
   #reserved = 0;
   #exchanges = 0;
   /** The exchange that is still selecting. A second that began now would scan the same jobs. */
@@ -67,7 +64,7 @@ export class Worker {
   readonly #carryHere = AsyncResource.bind((request: Request, cargo: Cargo) => this.#exchange([], [request], cargo));
 
   constructor(private readonly wiring: WorkerWiring) {
-    this.#batch = Math.min(LARGEST_BATCH, Math.max(SMALLEST_HALF, Math.ceil(wiring.concurrency / EXCHANGES_AT_ONCE)));
+    this.#batching = batchingFor(wiring.concurrency);
   }
 
   /** Looks for something to do, after whatever else is ready in this turn of the event loop. */
@@ -110,7 +107,7 @@ export class Worker {
   }
 
   get #free(): number {
-    return Math.min(this.wiring.concurrency - this.running.size - this.#reserved, this.#batch);
+    return Math.min(this.wiring.concurrency - this.running.size - this.#reserved, this.#batching.size);
   }
 
   #pump(): void {
@@ -118,8 +115,8 @@ export class Worker {
     if (this.#closed) return;
     if (this.#empty) for (const resolve of this.#onDrained.splice(0)) resolve();
     const now = performance.now();
-    while (now >= this.#pausedUntil && this.#exchanges < EXCHANGES_AT_ONCE && this.#selecting === undefined) {
-      const reports = this.wiring.outbox.take(this.#batch, now);
+    while (now >= this.#pausedUntil && this.#exchanges < this.#batching.exchanges && this.#selecting === undefined) {
+      const reports = this.wiring.outbox.take(this.#batching.size, now);
       const requests = this.#requests(now);
       if (reports.length + requests.length === 0) break;
       void this.#exchange(reports, requests);

@@ -97,6 +97,27 @@ describe('the exchange', () => {
     expect(ran.indexOf('late')).to.be.below(5000);
   });
 
+  it('runs each job once, within its slots, with four exchanges under way', async () => {
+    const scheduler = newScheduler(schema, { concurrency: 4000 });
+    const runs = numbers(6000).fill(0);
+    let [running, most] = [0, 0];
+    let release;
+    const released = new Promise((resolve) => (release = resolve));
+    scheduler.handle<number>('note', async (n) => {
+      most = Math.max(most, ++running);
+      runs[n]!++;
+      await released;
+      running--;
+    });
+    await scheduler.enqueueMany('note', numbers(6000));
+    await scheduler.start();
+    await until(() => running === 4000);
+    expect((await statuses()).filter((status) => status === 'running')).to.have.length(4000);
+    release();
+    await until(async () => (await statuses()).every((status) => status === 'done'), { interval: 250 });
+    expect({ most, runs: [...new Set(runs)] }).to.deep.equal({ most: 4000, runs: [1] });
+  });
+
   it('keeps to a limit of one while two claims overlap', async () => {
     const scheduler = newScheduler(schema, { concurrency: 200 });
     const single = defineTask('single', { concurrency: 1 });

@@ -21,7 +21,7 @@ export interface Probed {
   sightings: TaskSighting[];
   /** Some parent has ended, and its children have yet to hear. */
   news: boolean;
-  lastId?: RowId;
+  lastId?: RowId | null;
   /** The database's own time for it, in milliseconds. */
   cost: number;
 }
@@ -33,15 +33,15 @@ interface Row {
   dueIn: number | null;
   lastLane: number | null;
   news: number;
-  lastId: RowId;
+  lastId: RowId | null;
   micros: number;
 }
 
-const lastIdOf = ({ tables }: Session) => sql`SELECT COALESCE(MAX(id), 0) AS id FROM ${tables.jobs}`;
+const lastIdOf = ({ tables }: Session) => sql`SELECT MAX(id) AS id FROM ${tables.jobs}`;
 
 /** The cheapest sign that a job has been inserted. */
-export async function readLastId(db: Session): Promise<RowId> {
-  return (await db.rows<{ id: RowId }>(lastIdOf(db)))[0]!.id;
+export async function readLastId(db: Session): Promise<RowId | null> {
+  return (await db.rows<{ id: RowId | null }>(lastIdOf(db)))[0]!.id;
 }
 
 /** Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint. */
