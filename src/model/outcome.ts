@@ -18,6 +18,7 @@ export interface Outcome {
   value?: unknown;
 }
 
+export const DONE: Outcome = { kind: 'done', status: 'done' };
 export const UNSTARTED: Outcome = { kind: 'unstarted', status: 'pending' };
 export const HANDED_BACK: Outcome = { kind: 'handed_back', status: 'pending' };
 export const CANCELLED: Outcome = {

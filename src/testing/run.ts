@@ -60,7 +60,7 @@ async function run(handling: Handling, middleware: Middleware[], payload: unknow
     schedule: handling.schedule?.name ?? null,
     period: period === undefined ? null : new Date(period),
   };
-  const attempt = new Attempt(handling, row, 1, new Date());
+  const attempt = new Attempt(handling, row, 1);
   const cancel = () => attempt.abort(new TickrowError('CANCELLED', 'The job was cancelled'));
   if (signal?.aborted) cancel();
   signal?.addEventListener('abort', cancel);

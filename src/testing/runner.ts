@@ -36,7 +36,7 @@ export function createRunner(context: Context, middleware: readonly Middleware[]
     const gate = { concurrencyPerKey: settings.concurrencyPerKey, window: 1, freed: [], sweepFrom: FIRST_HELD_LANE };
     for (;;) {
       const [answer] = (await trade({ reports: [], asks: [{ task, limit: 1, suspects: 'take', gate }] })).answers;
-      if (answer!.jobs[0]) return new Attempt(handling, answer!.jobs[0], claims, new Date());
+      if (answer!.jobs[0]) return new Attempt(handling, answer!.jobs[0], claims);
       // A job was set aside for its key, which uncovers the next.
       if (!answer!.held || !answer!.more) return undefined;
     }

@@ -41,7 +41,6 @@ export class Attempt implements Claim {
     readonly handling: Handling,
     readonly row: Picked,
     readonly claim: number,
-    readonly claimedAt: Date,
   ) {
     this.id = row.id;
     this.attempt = row.attempt + 1;
@@ -85,7 +84,7 @@ export class HandlerJob implements Job {
     this.task = attempt.handling.task.name;
     this.attempt = attempt.attempt;
     // A cron handler is promised a period, even for a job that was enqueued by hand.
-    this.period = attempt.row.period ?? (attempt.handling.schedule ? attempt.claimedAt : null);
+    this.period = attempt.row.period ?? (attempt.handling.schedule ? new Date() : null);
     this.schedule = attempt.row.schedule;
     this.#of = attempt;
     this.#transact = transact;

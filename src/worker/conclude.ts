@@ -1,11 +1,9 @@
 import { DEFAULT_BACKOFF, waitBeforeRetry } from '../model/backoff.ts';
 import { encodeResult } from '../model/json.ts';
-import { CANCELLED, HANDED_BACK, type Outcome } from '../model/outcome.ts';
+import { CANCELLED, DONE, HANDED_BACK, type Outcome } from '../model/outcome.ts';
 import { recordError } from '../model/recorded-error.ts';
 import type { Logger } from '../runtime/logger.ts';
 import type { Attempt } from './attempt.ts';
-
-const DONE: Outcome = { kind: 'done', status: 'done' };
 
 /** The work is done, so a result that cannot be stored is dropped: failing the job would run it again. */
 export function success(attempt: Attempt, value: unknown, log: Logger): Outcome {

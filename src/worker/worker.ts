@@ -194,12 +194,11 @@ export class Worker {
   /** A claim whose commit was never answered may or may not hold. Its jobs are given back, under the same fence. */
   #receive(requests: Request[], { answers }: Exchanged, claim: number, committed: boolean): void {
     const mayStart = committed && !this.#closed && this.wiring.mayClaim();
-    const claimedAt = new Date();
     requests.forEach(({ queue }, index) => {
       const { jobs, suspect } = answers[index]!;
       if (suspect) this.#quarantine.sighted(queue);
       for (const row of jobs) {
-        const attempt = new Attempt(queue.handling, row, claim, claimedAt);
+        const attempt = new Attempt(queue.handling, row, claim);
         if (mayStart) this.#start(queue, attempt);
         else this.#report(attempt, UNSTARTED);
       }

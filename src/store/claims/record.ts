@@ -1,4 +1,4 @@
-import { CANCELLED, type Notes, type Outcome } from '../../model/outcome.ts';
+import { CANCELLED, DONE, type Notes, type Outcome } from '../../model/outcome.ts';
 import type { JobStatus } from '../../model/status.ts';
 import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
@@ -45,8 +45,6 @@ interface Standing {
   historyRows: number;
   claimedAt: Date;
 }
-
-const DONE: Outcome = { kind: 'done', status: 'done' };
 
 /** Stores each report whose claim still holds. It locks by primary key and never waits for a job's row. */
 export async function record(tx: Transaction, owner: Owner, reports: Report[]): Promise<Receipt[]> {

@@ -1,3 +1,4 @@
+import { DONE } from '../../model/outcome.ts';
 import { groupBy } from '../../runtime/batches.ts';
 import { deleteBy, idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
@@ -115,7 +116,7 @@ async function keepSuccesses(tx: Transaction, done: LockedJob[]): Promise<void> 
       endedAt: job.changed_at,
       server: servers.find((server) => server.id === job.server_id)?.name ?? null,
       historyRows: job.history_rows,
-      outcome: { kind: 'done', status: 'done' },
+      outcome: DONE,
     })),
   );
 }
