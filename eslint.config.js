@@ -13,6 +13,9 @@ const FEATURES = readdirSync(new URL('src', import.meta.url)).filter(
 );
 const LAYERS = [['dashboard'], ENTRY_POINTS, WIRING, FEATURES, ...FOUNDATIONS.map((name) => [name])];
 
+// These import nothing, so a browser can run them.
+const SHARED_WITH_DASHBOARD = ['counts', 'status', 'text'];
+
 const OPTIONAL_PEERS = [
   { home: 'http', regex: '^express(/|$)', message: 'express is an optional peer: only src/http may import it.' },
   { home: 'redis', regex: '^(io)?redis(/|$)', message: 'Redis clients are optional peers: only src/redis may.' },
@@ -31,7 +34,7 @@ function importRules(name, above, depth) {
     patterns.push({ regex: `^${parent}(${above.join('|')})(/|$)`, message });
   } else {
     patterns.push({
-      regex: `^${parent}(${LAYERS.flat().join('|')})(/|$)`,
+      regex: `^${parent}(?!model/(${SHARED_WITH_DASHBOARD.join('|')})\\.ts$)(${LAYERS.flat().join('|')})(/|$)`,
       allowTypeImports: true,
       message: 'The dashboard talks only to REST.',
     });

@@ -1,7 +1,9 @@
 import { hostname } from 'node:os';
 import { createAdmin, type Admin } from './admin/admin.ts';
+import { toDatabase } from './jobs/destination.ts';
 import { createProducer, type Producer } from './jobs/enqueue.ts';
-import { schedulerLocks, type SchedulerLocks } from './locks/scheduler-locks.ts';
+import type { Locks } from './locks/locks.ts';
+import { schedulerLocks } from './locks/scheduler-locks.ts';
 import { TickrowError } from './model/errors.ts';
 import { validate } from './model/validate.ts';
 import { Events, type EventName, type Listener } from './runtime/events.ts';
@@ -14,7 +16,7 @@ import { openStore } from './store/store.ts';
 import { createDeclarations, type Declarations } from './worker/declarations.ts';
 import { Registry } from './worker/registry.ts';
 
-export interface Scheduler extends Declarations, Producer, Omit<Admin, 'schedules'>, SchedulerLocks {
+export interface Scheduler extends Declarations, Producer, Omit<Admin, 'schedules'>, Locks {
   schedules: Admin['schedules'] & SchedulesWriteApi;
   /** Makes this process a server. One that only enqueues, locks or administers never calls this. */
   start(): Promise<void>;
@@ -62,7 +64,7 @@ export function createScheduler(options: SchedulerOptions): Scheduler {
 
   const scheduler: Scheduler = {
     ...createDeclarations(registry, rest.keep, () => lifecycle.server?.declared()),
-    ...createProducer(context, known),
+    ...createProducer(toDatabase(context), known),
     ...schedulerLocks({ store, option: rest.locks, log, serverName: server.name }),
     ...admin,
     schedules: { ...admin.schedules, ...createSchedulesWrite(context, known) },

@@ -1,9 +1,10 @@
+import { sumOf } from '../model/counts.ts';
 import { validate } from '../model/validate.ts';
 import { takeCensus, type Census } from '../store/admin/census.ts';
 import type { Context } from '../store/context.ts';
 import type { ServersApi, TasksApi } from './cluster/api.ts';
 import { Servers } from './cluster/servers.ts';
-import { listTasks, setPaused, sumOf } from './cluster/tasks.ts';
+import { listTasks, setPaused } from './cluster/tasks.ts';
 import type { JobsApi } from './jobs/api.ts';
 import { createChange } from './jobs/change.ts';
 import { explainJob } from './jobs/explain.ts';

@@ -1,5 +1,6 @@
+export type { Count, Outcomes } from '../model/counts.ts';
 export type { Admin } from './admin.ts';
-export type { Count, ServerQuery, ServersApi, ServerSummary, TasksApi, TaskSummary } from './cluster/api.ts';
+export type { ServerQuery, ServersApi, ServerSummary, TasksApi, TaskSummary } from './cluster/api.ts';
 export type {
   BulkOptions,
   BulkProgress,
@@ -13,7 +14,7 @@ export type {
 } from './jobs/api.ts';
 export type { JobFilter, JobQuery, JobSelection } from './jobs/filter.ts';
 export type { JobAttempt, JobDetails, JobLogLine, JobSummary, RelatedJobs } from './jobs/job.ts';
-export type { Page, PageOptions } from './page.ts';
+export type { Page, PageOptions } from '../model/page.ts';
 export type {
   ScheduleDetails,
   SchedulePeriod,
@@ -21,4 +22,4 @@ export type {
   SchedulesReadApi,
   ScheduleSummary,
 } from './schedules/api.ts';
-export type { Health, Outcomes, Problem, Stats, StatsOptions } from './stats/api.ts';
+export type { Health, Problem, Stats, StatsOptions } from './stats/api.ts';

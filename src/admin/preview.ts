@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { wholeNumber } from './page.ts';
 import { createCalendar } from '../model/calendar/calendar.ts';
 import { describeRule } from '../model/calendar/describe.ts';
+import { runsAfter } from '../model/calendar/next-runs.ts';
 import { instant } from '../model/instant.ts';
-import { validate } from '../model/validate.ts';
+import { validate, wholeNumber } from '../model/validate.ts';
 import { scheduleInput } from '../schedules/api.ts';
 
 /** A schedule's rule as `schedules.put` takes it, and which of its runs to give. */
@@ -16,10 +16,6 @@ export const previewInput = z.strictObject({
 /** What a rule means, without storing it. */
 export function previewRule(input: unknown, what: string) {
   const { from = Date.now(), count, ...rule } = validate(previewInput, input, what);
-  const calendar = createCalendar(rule);
-  const nextRuns: Date[] = [];
-  for (let at: number | null = from; nextRuns.length < count && (at = calendar.next(at)) !== null;) {
-    nextRuns.push(new Date(at));
-  }
+  const nextRuns = runsAfter(createCalendar(rule), from, count);
   return { description: describeRule(rule), timezone: rule.timezone, nextRuns };
 }

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { BulkProgress, JobSelection } from '../admin/index.ts';
-import { counted } from '../admin/wording.ts';
 import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
+import { counted } from '../model/text.ts';
 import type { Scheduler } from '../scheduler.ts';
 import { fail, say, statusAfter } from './exit.ts';
 import { print } from './output.ts';

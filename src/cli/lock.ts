@@ -1,10 +1,9 @@
 import { Command } from 'commander';
 import { z } from 'zod';
-import { wholeNumber } from '../admin/page.ts';
 import type { Locks } from '../locks/locks.ts';
 import type { Lock } from '../locks/with-lock.ts';
 import { duration, positiveDuration } from '../model/duration.ts';
-import { validate } from '../model/validate.ts';
+import { validate, wholeNumber } from '../model/validate.ts';
 import { createLoop } from '../runtime/loop.ts';
 import { withUnit } from './arguments.ts';
 import { say } from './exit.ts';

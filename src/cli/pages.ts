@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Page, PageOptions } from '../admin/page.ts';
+import type { Page, PageOptions } from '../model/page.ts';
 import { integer } from './arguments.ts';
 import { say } from './exit.ts';
 import { print, wantsJson } from './output.ts';

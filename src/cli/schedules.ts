@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
-import { counted } from '../admin/wording.ts';
 import { describeSchedule } from '../admin/look-up.ts';
+import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
+import { counted } from '../model/text.ts';
 import type { ScheduleInput } from '../schedules/api.ts';
 import { addCalendarOptions, readPayload, withUnit } from './arguments.ts';
 import { withScheduler } from './open.ts';

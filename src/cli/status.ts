@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { Stats, StatsOptions } from '../admin/index.ts';
 import { SCHEDULE_STATES } from '../admin/schedules/api.ts';
+import { TALLIED } from '../model/counts.ts';
 import { STATUSES } from '../model/status.ts';
 import { withUnit } from './arguments.ts';
 import { EXIT } from './exit.ts';
@@ -19,9 +20,7 @@ function overview(stats: Stats, window: string): string[] {
       Servers: `${servers.live} live, ${textOf(servers.running)} of ${textOf(servers.slots)} slots in use`,
       Jobs: STATUSES.map((status) => `${textOf(counts[status])} ${status}`).join(', '),
       Backlog: `${textOf(stats.backlog)} due${stats.lag ? `, the oldest for ${seconds(stats.lag)}` : ''}`,
-      [`Last ${window}`]: (['done', 'failed', 'retried', 'reaped'] as const)
-        .map((outcome) => `${textOf(totals[outcome])} ${outcome}`)
-        .join(', '),
+      [`Last ${window}`]: TALLIED.map((outcome) => `${textOf(totals[outcome])} ${outcome}`).join(', '),
       Schedules: [`${textOf(schedules.total)} in all`, ...states].join(', '),
     }),
     section('Problems', problems.map(({ message }) => textOf(message)).join('\n')),

@@ -1,6 +1,6 @@
 import Table from 'cli-table3';
 import type { Count } from '../admin/index.ts';
-import { utc } from '../admin/wording.ts';
+import { cut, utc } from '../model/text.ts';
 import { inert } from './inert.ts';
 
 type Cell = string | number | Date | Count | null | undefined | false;
@@ -44,10 +44,7 @@ export const section = (title: string, text: string | undefined) =>
 export const oneLine = (text: string) => text.replace(/\s+/g, ' ').trim();
 
 /** The start of a long text, to fit a column. */
-export function brief(text: string | null): string {
-  const line = oneLine(text ?? '');
-  return line.length > LONGEST_NOTE ? `${line.slice(0, LONGEST_NOTE).toWellFormed()}…` : line;
-}
+export const brief = (text: string | null) => cut(oneLine(text ?? ''), LONGEST_NOTE);
 
 /** Milliseconds as seconds. */
 export const seconds = (ms: number) => `${textOf(Math.round(ms / 100) / 10)} s`;

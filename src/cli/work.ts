@@ -2,10 +2,10 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Command } from 'commander';
-import { counted, listed } from '../admin/wording.ts';
 import { duration, HOUR } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
-import { validate } from '../model/validate.ts';
+import { counted, listed } from '../model/text.ts';
+import { validate, withMethods } from '../model/validate.ts';
 import type { Scheduler } from '../scheduler.ts';
 import { withUnit } from './arguments.ts';
 import { fail, report, say } from './exit.ts';
@@ -21,10 +21,7 @@ interface Exports {
 const importModule = (url: string) => (new Function('url', 'return import(url)') as Import)(url);
 type Import = (url: string) => Promise<Exports>;
 
-const isScheduler = (value: unknown): value is Scheduler =>
-  ['start', 'stop', 'enqueue'].every(
-    (method) => typeof (Object(value) as Record<string, unknown>)[method] === 'function',
-  );
+const aScheduler = withMethods<Scheduler>(['start', 'stop', 'enqueue'], 'expected a scheduler');
 
 /** Finds the file as `node` would, with or without its extension. */
 function locate(file: string): string {
@@ -38,14 +35,10 @@ function locate(file: string): string {
 async function loadScheduler(file: string): Promise<Scheduler> {
   const exported = await importModule(pathToFileURL(locate(file)).href);
   // What CommonJS exports comes as the default.
-  for (const candidate of [
-    exported.scheduler,
-    exported.default,
-    exported.default?.scheduler,
-    exported.default?.default,
-  ]) {
-    const value: unknown = await candidate;
-    if (isScheduler(value)) return value;
+  const { scheduler, default: main } = exported;
+  for (const candidate of [scheduler, main, main?.scheduler, main?.default]) {
+    const { data } = aScheduler.safeParse(await candidate);
+    if (data) return data;
   }
   throw new TickrowError('INVALID_ARGUMENT', `${file} must export a scheduler, as its default or as \`scheduler\``);
 }

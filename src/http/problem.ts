@@ -1,5 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { TickrowError, type ErrorCode } from '../model/errors.ts';
+import { cut } from '../model/text.ts';
 
 export type ProblemCode =
   ErrorCode | 'UNAUTHORIZED' | 'FORBIDDEN' | 'READ_ONLY' | 'CROSS_SITE' | 'UNHEALTHY' | 'INTERNAL';
@@ -67,6 +68,6 @@ function asRefusal(error: unknown): Refusal {
 export function problemOf(error: unknown): ProblemDetails {
   const { code, message, members } = asRefusal(error);
   const status = STATUS_OF[code];
-  const detail = message.length > LONGEST_DETAIL ? `${message.slice(0, LONGEST_DETAIL).toWellFormed()}…` : message;
+  const detail = cut(message, LONGEST_DETAIL);
   return { type: 'about:blank', title: STATUS_CODES[status]!, status, detail, code, ...members };
 }

@@ -1,6 +1,6 @@
 import express, { type NextFunction, type Request, type Response, type Router } from 'express';
 import { z } from 'zod';
-import { validate } from '../model/validate.ts';
+import { validate, withMethods } from '../model/validate.ts';
 import { createLog } from '../runtime/logger.ts';
 import type { Scheduler } from '../scheduler.ts';
 import { authOption, createAuthenticate, type AdminAuth } from './auth.ts';
@@ -20,10 +20,7 @@ export interface AdminRouterOptions {
   metrics?: MetricsOptions | false;
 }
 
-const aScheduler = z.custom<Scheduler>(
-  (value) => typeof (value as Scheduler | null)?.enqueue === 'function',
-  'expected what createScheduler returned',
-);
+const aScheduler = withMethods<Scheduler>(['enqueue'], 'expected what createScheduler returned');
 const routerOptions = z.strictObject({ auth: authOption, metrics: metricsOption });
 
 /** The REST API under `api/`, and the dashboard. Mount it at any path, on Express 4 or 5. */

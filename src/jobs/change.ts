@@ -4,8 +4,6 @@ import { cancel, remove, type Changed } from '../store/jobs/change.ts';
 import { settle } from '../store/jobs/dependencies.ts';
 import { retry } from '../store/jobs/retry.ts';
 
-export type { Changed };
-
 /** Each of these takes a batch of about 1,000 ids at most, and changes it in one transaction. */
 const change =
   (operation: (tx: Transaction, ids: string[]) => Promise<Changed>) =>

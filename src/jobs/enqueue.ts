@@ -4,11 +4,10 @@ import { TickrowError } from '../model/errors.ts';
 import { encodePayload } from '../model/json.ts';
 import { checkPayload, resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
-import type { Context } from '../store/context.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
 import { checkHostTransaction, type HostTransaction } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
-import { toDatabase, type Destination } from './destination.ts';
+import type { Destination } from './destination.ts';
 
 const MOST_JOBS = 1_000_000;
 const MOST_EDGES = 1_000_000;
@@ -69,10 +68,8 @@ function override(forAll: Settings | undefined, options: JobOptions | undefined,
 
 type Known = (name: string) => Task | undefined;
 
-export const createProducer = (context: Context, known: Known): Producer => producerFor(toDatabase(context), known);
-
 /** Checks each call, and passes its jobs on. `known` finds the definition that this process has for a name. */
-export function producerFor(destination: Destination, known?: Known): Producer {
+export function createProducer(destination: Destination, known?: Known): Producer {
   return {
     async enqueue(named: Task | string, payload?: unknown, options?: EnqueueOptions) {
       const task = resolveTask(named, known);

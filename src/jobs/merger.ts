@@ -1,9 +1,7 @@
+import { LOCK_PATIENCE } from '../store/database/database.ts';
 import { errnoOf, LOCK_WAIT, wasRefused } from '../store/database/failure.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
 import { insertBatches, type NewJob } from '../store/jobs/insert.ts';
-
-/** As long as MySQL's own default wait for a row lock. */
-const LOCK_PATIENCE = 50_000;
 
 interface Call {
   job: NewJob;

@@ -1,9 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { TickrowError } from '../model/errors.ts';
 import { name as lockName } from '../model/name.ts';
-import { aFunction, validate } from '../model/validate.ts';
+import { aFunction, validate, withMethods } from '../model/validate.ts';
 import type { Locks } from './locks.ts';
-import { lockOptions, withMethods, type LockOptions } from './options.ts';
+import { lockOptions, type LockOptions } from './options.ts';
 import type { Lock } from './with-lock.ts';
 
 type Locker = Pick<Locks, 'withLock'>;

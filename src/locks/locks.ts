@@ -1,11 +1,10 @@
-import { hostname } from 'node:os';
 import { z } from 'zod';
-import { pageOptions, readCursor, writeCursor, type Page, type PageOptions } from '../admin/page.ts';
 import type { HeldLock, LockStore } from '../model/lock-store.ts';
-import { name as lockName } from '../model/name.ts';
+import { name as lockName, serverName } from '../model/name.ts';
+import { pageOf, pageQuery, readCursor, type Page, type PageOptions } from '../model/page.ts';
 import { validate } from '../model/validate.ts';
-import { createLog, type Logger } from '../runtime/logger.ts';
-import { lockStore, withMethods } from './options.ts';
+import { createLog, loggerOption, type Logger } from '../runtime/logger.ts';
+import { lockStore } from './options.ts';
 import { bindWithLock, type LockContext, type WithLock } from './with-lock.ts';
 
 /** What a scheduler has for locks, and what `createLocks` gives without one. */
@@ -30,16 +29,9 @@ export interface CreateLocksOptions {
   serverName?: string;
 }
 
-const listOptions = z.strictObject(pageOptions).prefault({});
+const listOptions = pageQuery.prefault({});
 
-const createOptions = z.strictObject({
-  store: lockStore,
-  logger: z
-    .literal(false)
-    .or(withMethods<Logger>(['warn'], 'expected a pino logger, or false'))
-    .optional(),
-  serverName: lockName.default(() => `${hostname().slice(0, 100)}:${process.pid}`),
-});
+const createOptions = z.strictObject({ store: lockStore, logger: loggerOption, serverName });
 
 export function bindLocks(context: LockContext): Locks {
   const { store } = context;
@@ -48,11 +40,7 @@ export function bindLocks(context: LockContext): Locks {
     locks: {
       async list(options) {
         const { cursor, limit } = validate(listOptions, options, 'locks.list');
-        const found = await store.list(readCursor(z.string(), cursor) ?? '', limit + 1);
-        return {
-          items: found.slice(0, limit),
-          next: found.length > limit ? writeCursor(found[limit - 1]!.name) : null,
-        };
+        return pageOf(await store.list(readCursor(z.string(), cursor) ?? '', limit + 1), limit);
       },
       release: async (name) => store.forceRelease(validate(lockName, name, 'locks.release: name')),
       async prune(prefix) {
@@ -65,6 +53,6 @@ export function bindLocks(context: LockContext): Locks {
 
 /** Locks on any store, with no scheduler and no MySQL. It opens nothing, so there is nothing to close. */
 export function createLocks(options: CreateLocksOptions): Locks {
-  const { store, logger, serverName } = validate(createOptions, options, 'createLocks');
-  return bindLocks({ store, serverName, log: createLog(logger) });
+  const { logger, ...context } = validate(createOptions, options, 'createLocks');
+  return bindLocks({ ...context, log: createLog(logger) });
 }

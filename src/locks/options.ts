@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration, positiveDuration, type Duration } from '../model/duration.ts';
 import type { LockStore } from '../model/lock-store.ts';
+import { withMethods } from '../model/validate.ts';
 
 export interface LockOptions {
   /** How long the lock lasts if it is neither released nor renewed, as when its holder dies. */
@@ -19,13 +20,6 @@ export const lockOptions = z
   .refine(({ atLeastFor, atMostFor }) => !(atLeastFor > atMostFor), 'atLeastFor must not be longer than atMostFor');
 
 export type LockTerms = z.output<typeof lockOptions>;
-
-/** An object with these methods. It is passed on as it is, so that it keeps its `this`. */
-export const withMethods = <T>(methods: string[], advice: string) =>
-  z.custom<T>(
-    (value) => methods.every((method) => typeof (Object(value) as Record<string, unknown>)[method] === 'function'),
-    advice,
-  );
 
 export const lockStore = withMethods<LockStore>(
   ['acquire', 'extend', 'release', 'forceRelease', 'list'],

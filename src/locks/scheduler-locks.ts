@@ -19,8 +19,6 @@ export const locksOption = z
 /** Where a scheduler keeps its locks, if not in its own table. */
 export type LocksOption = z.input<typeof locksOption>;
 
-export type SchedulerLocks = Locks;
-
 interface Wiring {
   store: Store;
   /** As `locksOption` has read it. */
@@ -29,7 +27,7 @@ interface Wiring {
   serverName: string;
 }
 
-export function schedulerLocks({ store, option, ...context }: Wiring): SchedulerLocks {
+export function schedulerLocks({ store, option, ...context }: Wiring): Locks {
   const elsewhere = option?.shedlock ? shedlockTableStore(store.bare, option.shedlock) : option?.store;
   if (elsewhere) return bindLocks({ ...context, store: elsewhere });
   return bindLocks({ ...context, store: mysqlLockStore(store.client), prepare: () => store.ready() });

@@ -1,7 +1,6 @@
 import type { DeclaredTask } from '../model/declaration.ts';
-import { CANCELLED, type Outcome } from '../model/outcome.ts';
+import { CANCELLED, isSuspect, type Outcome } from '../model/outcome.ts';
 import { batches } from '../runtime/batches.ts';
-import { isSuspect } from '../store/claims/pick.ts';
 import { lockStale, runningOn, writeCrashes, type Stale } from '../store/claims/reap.ts';
 import type { Context } from '../store/context.ts';
 import type { RowId } from '../store/database/ids.ts';

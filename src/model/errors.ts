@@ -31,3 +31,6 @@ export class TickrowError extends Error {
     if (details?.errno !== undefined) this.errno = details.errno;
   }
 }
+
+export const notFound = (kind: 'job' | 'schedule' | 'task', name: string) =>
+  new TickrowError('NOT_FOUND', `There is no ${kind} ${name}`);

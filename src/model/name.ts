@@ -1,7 +1,8 @@
+import { hostname } from 'node:os';
 import { z } from 'zod';
 
-export const LONGEST_NAME = 128;
-export const LONGEST_KEY = 255;
+const LONGEST_NAME = 128;
+const LONGEST_KEY = 255;
 
 /** Text that every store compares exactly. MySQL ignores trailing spaces and cannot hold half a surrogate pair. */
 export const exactText = (longest: number) =>
@@ -14,6 +15,9 @@ export const exactText = (longest: number) =>
 
 /** The name of a task, schedule, server, tag or lock. */
 export const name = exactText(LONGEST_NAME);
+
+/** What operators see a process as. */
+export const serverName = name.default(() => `${hostname().slice(0, LONGEST_NAME - 12)}:${process.pid}`);
 
 /** A `uniqueKey` or `concurrencyKey`. Callers often have a numeric id at hand, so one is taken as its digits. */
 export const key = z.union([exactText(LONGEST_KEY), z.int().transform(String)], 'expected text or a whole number');

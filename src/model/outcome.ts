@@ -1,8 +1,10 @@
 import type { LogLevel } from './job.ts';
-import type { RecordedError } from './recorded-error.ts';
+import { recordError, type RecordedError } from './recorded-error.ts';
 
 /** After this many crashes a job runs alone on its server, so that a further crash is known to be its own doing. */
 export const CRASHES_BEFORE_ALONE = 2;
+
+export const isSuspect = (job: { crashes: number }) => job.crashes >= CRASHES_BEFORE_ALONE;
 
 /** How an attempt ended, and the status that this gives its job. */
 export interface Outcome {
@@ -26,6 +28,22 @@ export const CANCELLED: Outcome = {
   status: 'cancelled',
   error: { name: 'TickrowError', code: 'CANCELLED', message: 'It was cancelled while it ran' },
 };
+
+export const finalFailure = (thrown: unknown): Outcome => ({
+  kind: 'failed',
+  status: 'failed',
+  error: recordError(thrown),
+  value: thrown,
+});
+
+export type OutcomeEvent = 'done' | 'failed' | 'retrying' | 'snoozed' | 'cancelled' | 'handedBack';
+
+/** The name under which users hear of it. */
+export function eventOf({ kind, status }: Outcome): OutcomeEvent {
+  if (kind === 'done' || kind === 'snoozed' || kind === 'cancelled') return kind;
+  if (kind === 'handed_back') return 'handedBack';
+  return status === 'pending' ? 'retrying' : 'failed';
+}
 
 export interface LogLine {
   /** Milliseconds after the claim. */

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { cut } from './text.ts';
 
 /** An error as an attempt keeps it. */
 export interface RecordedError {
@@ -13,12 +14,6 @@ const LONGEST_MESSAGE = 4000;
 const LONGEST_STACK = 12_000;
 const MOST_CAUSES = 5;
 
-/** At most `longest` characters that any database and terminal can take as text. */
-export function cut(text: string, longest: number): string {
-  const kept = text.length > longest ? `${text.slice(0, longest - 1)}…` : text;
-  return kept.toWellFormed().replaceAll('\0', '\uFFFD');
-}
-
 /** Reads anything that a handler can throw. */
 export function recordError(thrown: unknown, depth = 0): RecordedError {
   try {
@@ -31,11 +26,8 @@ export function recordError(thrown: unknown, depth = 0): RecordedError {
     };
     if (typeof code === 'string' || typeof code === 'number') recorded.code = cut(String(code), 100);
     // A stack begins with the message, and a long one would crowd out the frames.
-    if (typeof stack === 'string')
-      recorded.stack = cut(
-        stack.replace(text, () => recorded.message),
-        LONGEST_STACK,
-      );
+    const trace = typeof stack === 'string' ? stack.replace(text, () => recorded.message) : undefined;
+    if (trace !== undefined) recorded.stack = cut(trace, LONGEST_STACK);
     if (inner != null && depth < MOST_CAUSES) recorded.cause = recordError(inner, depth + 1);
     return recorded;
   } catch {

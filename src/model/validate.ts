@@ -27,3 +27,17 @@ export function choice<const Word extends string>(words: readonly Word[]) {
   const advice = `expected one of ${words.map((word) => `'${word}'`).join(', ')}`;
   return z.string(advice).trim().toLowerCase().pipe(z.enum(words, advice));
 }
+
+/** A whole number, which may come as the text of a query string or an argument. */
+export const wholeNumber = (least: number, most: number) =>
+  z.preprocess(
+    (value) => (typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value),
+    z.int().min(least).max(most),
+  );
+
+/** An object with these methods. It is passed on as it is, so that it keeps its `this`. */
+export const withMethods = <T>(methods: readonly string[], advice: string) =>
+  z.custom<T>(
+    (value) => methods.every((method) => typeof (Object(value) as Record<string, unknown>)[method] === 'function'),
+    advice,
+  );

@@ -1,10 +1,9 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import type { Locks } from '../locks/locks.ts';
-import { withMethods } from '../locks/options.ts';
 import { MINUTE, positiveDuration, type Duration } from '../model/duration.ts';
 import { SLOT_PREFIX } from '../model/lock-store.ts';
-import { validate } from '../model/validate.ts';
+import { validate, withMethods } from '../model/validate.ts';
 
 export interface RunCoordinatorOptions {
   /** How long a slot is remembered. It must exceed the difference between any two servers' clocks. Default 1 hour. */

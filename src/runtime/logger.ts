@@ -1,9 +1,15 @@
 import { pino } from 'pino';
+import { z } from 'zod';
 import { LOG_LEVELS, type LogLevel } from '../model/job.ts';
 import { recordError } from '../model/recorded-error.ts';
+import { withMethods } from '../model/validate.ts';
 
 /** The part of a pino logger that Tickrow uses. */
 export type Logger = Record<LogLevel, (fields: object, message: string) => void>;
+
+const ADVICE = 'expected a pino logger, or false';
+
+export const loggerOption = withMethods<Logger>(LOG_LEVELS, ADVICE).or(z.literal(false, ADVICE)).optional();
 
 const WINDOW = 60_000;
 const LINES_PER_WINDOW = 5;

@@ -18,7 +18,15 @@ export function after(ms: number, callback: () => void): () => void {
 export function settlesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
   return new Promise((resolve) => {
     const cancel = after(ms, () => resolve(false));
-    const settled = () => (cancel(), resolve(true));
-    work.then(settled, settled);
+    void Promise.allSettled([work]).then(() => {
+      cancel();
+      resolve(true);
+    });
   });
+}
+
+/** Keeps the process alive until `work` has settled, which the waits above do not. */
+export function keepingAlive<T>(work: Promise<T>): Promise<T> {
+  const hold = setInterval(() => {}, LONGEST_TIMER);
+  return work.finally(() => clearInterval(hold));
 }

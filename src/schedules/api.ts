@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { positiveDuration, SECOND, type Duration } from '../model/duration.ts';
-import { TickrowError } from '../model/errors.ts';
+import { notFound, TickrowError } from '../model/errors.ts';
 import { instant, type Instant } from '../model/instant.ts';
 import { encodePayload } from '../model/json.ts';
 import { PERIOD_LANE } from '../model/lane.ts';
@@ -8,6 +8,7 @@ import { name as anyName } from '../model/name.ts';
 import { defineSchedule, scheduleOptions, type ScheduleOptions } from '../model/schedule.ts';
 import { checkPayload, resolveTask, type Task } from '../model/task.ts';
 import { validate } from '../model/validate.ts';
+import { readNow } from '../store/clock.ts';
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
@@ -17,7 +18,6 @@ import {
   deleteSchedule,
   lockOrCreate,
   lockSchedule,
-  readNow,
   setPaused,
   type ScheduleRow,
 } from '../store/schedules/rows.ts';
@@ -87,7 +87,7 @@ export function createSchedulesWrite(context: Context, known: (name: string) => 
     validate(anyName, name, 'schedule name');
     return store.client.transaction(async (tx) => {
       const row = await lockSchedule(tx, name);
-      if (!row) throw new TickrowError('NOT_FOUND', `There is no schedule ${name}`);
+      if (!row) throw notFound('schedule', name);
       return work(tx, row);
     });
   }

@@ -1,9 +1,10 @@
 import { TickrowError } from '../model/errors.ts';
 import { batches } from '../runtime/batches.ts';
+import { readNow } from '../store/clock.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { retry } from '../store/jobs/retry.ts';
 import { insertPeriods, periodJob, readPeriodJobs } from '../store/schedules/periods.ts';
-import { addOpenJobs, readNow, type ScheduleRow } from '../store/schedules/rows.ts';
+import { addOpenJobs, type ScheduleRow } from '../store/schedules/rows.ts';
 import { readRule } from './fire.ts';
 
 const MOST_PERIODS = 10_000;

@@ -6,7 +6,7 @@ import type { ScheduleRule } from '../model/schedule.ts';
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { writeFirings, type Firing } from '../store/schedules/periods.ts';
-import { readUnfinished, type ScheduleRow } from '../store/schedules/rows.ts';
+import { readOpenJobs, type ScheduleRow } from '../store/schedules/rows.ts';
 
 /** One transaction stops taking further schedules once it has this many jobs, or characters of payload, to insert. */
 const MOST_JOBS = 5000;
@@ -36,7 +36,7 @@ export async function fire(
   { orphaned, onUnreadable }: FireOptions = {},
 ) {
   const due = schedules.filter(({ nextAt }) => nextAt !== null && !(nextAt.getTime() > now));
-  const unfinished = await readUnfinished(tx, due);
+  const unfinished = await readOpenJobs(tx, due);
   const firings: Firing[] = [];
   let [jobs, characters] = [0, 0];
   for (const [index, schedule] of due.entries()) {

@@ -1,8 +1,9 @@
 import { createCalendar } from '../model/calendar/calendar.ts';
 import type { ScheduleDefinition } from '../model/schedule.ts';
+import { readNow } from '../store/clock.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { latestRecorded, type Firing } from '../store/schedules/periods.ts';
-import { addOpenJobs, readNow, writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
+import { addOpenJobs, writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
 import { fire } from './fire.ts';
 
 /**

@@ -1,7 +1,8 @@
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { createLoop } from '../runtime/loop.ts';
+import { readNow } from '../store/clock.ts';
 import type { Context } from '../store/context.ts';
-import { lockDue, readNow, timeToNextPeriod } from '../store/schedules/rows.ts';
+import { lockDue, timeToNextPeriod } from '../store/schedules/rows.ts';
 import { announceFirings, fire } from './fire.ts';
 import { Tick } from './tick.ts';
 

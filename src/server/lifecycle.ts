@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { duration, SECOND, type Duration } from '../model/duration.ts';
 import { validate } from '../model/validate.ts';
+import { keepingAlive } from '../runtime/wait.ts';
 import type { Context } from '../store/context.ts';
 import type { Profile } from '../store/servers.ts';
 import type { Registry } from '../worker/registry.ts';
@@ -60,11 +61,9 @@ export class Lifecycle {
   }
 
   async #stop(grace: number, starting?: Promise<void>): Promise<Stopped> {
-    // The server's own waits let the process exit, which it must not do before the caller's next line has run.
-    const hold = setInterval(() => {}, SECOND);
     this.#grace = new Grace(grace);
-    const stragglers = (await this.server?.stop(this.#grace, starting)) ?? [];
-    clearInterval(hold);
+    // The server's own waits let the process exit, which it must not do before the caller's next line has run.
+    const stragglers = await keepingAlive(this.server?.stop(this.#grace, starting) ?? Promise.resolve([]));
     this.server = this.#starting = this.#stopping = this.#grace = undefined;
     this.context.store.renew();
     return { stragglers };

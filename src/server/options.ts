@@ -1,13 +1,11 @@
-import { hostname } from 'node:os';
 import { z } from 'zod';
 import { DEFAULT_PREFIX } from '../../migrations/migration.ts';
 import { locksOption, type LocksOption } from '../locks/scheduler-locks.ts';
 import { duration, MINUTE, SECOND, type Duration } from '../model/duration.ts';
-import { LOG_LEVELS } from '../model/job.ts';
 import { keep, type Keep } from '../model/keep.ts';
-import { LONGEST_NAME, name } from '../model/name.ts';
+import { serverName } from '../model/name.ts';
 import { looseNames } from '../model/run-on.ts';
-import type { Logger } from '../runtime/logger.ts';
+import { loggerOption, type Logger } from '../runtime/logger.ts';
 import type { DatabaseOption } from '../store/database/settings.ts';
 
 export interface ServerOptions {
@@ -36,9 +34,6 @@ export interface SchedulerOptions {
   locks?: LocksOption;
 }
 
-const isLogger = (value: unknown) =>
-  LOG_LEVELS.every((level) => typeof (value as Logger | null)?.[level] === 'function');
-
 export const tablePrefix = z
   .string()
   .regex(/^[a-z\d_]{1,40}$/, 'expected 1 to 40 lower-case letters, digits and underscores')
@@ -49,12 +44,10 @@ export const schedulerOptions = z.strictObject({
   concurrency: z.int().min(1).max(100_000).default(25),
   tablePrefix,
   migrate: z.boolean().default(true),
-  logger: z
-    .custom<Logger | false>((value) => value === false || isLogger(value), 'expected a pino logger, or false')
-    .optional(),
+  logger: loggerOption,
   server: z
     .strictObject({
-      name: name.default(() => `${hostname().slice(0, LONGEST_NAME - 12)}:${process.pid}`),
+      name: serverName,
       tags: looseNames().default([]),
       frozenAfter: duration.refine((ms) => ms >= SECOND, 'expected at least a second').default(5 * MINUTE),
     })

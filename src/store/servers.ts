@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { Declaration } from '../model/declaration.ts';
+import { readStored } from '../model/json.ts';
 import type { Connection } from './database/connection.ts';
-import { idOf, type RowId } from './database/ids.ts';
+import { idIn, idOf, type RowId } from './database/ids.ts';
 import type { Changes, Database, Session } from './database/session.ts';
-import { EMPTY, fromNow, NOW, sql } from './database/sql.ts';
+import { EMPTY, fromNow, NOW, sql, Sql } from './database/sql.ts';
 import type { Tables } from './database/tables.ts';
 
 /** A GET_LOCK, and which run of which database server granted it. */
@@ -105,13 +106,17 @@ export function readServers(session: Session, also?: RowId): Promise<ServerRow[]
 
 type Declarer = { id: RowId; declared: Declaration };
 
-async function declarations(session: Session, where: ReturnType<typeof sql>): Promise<Declarer[]> {
+async function declarations(session: Session, where: Sql): Promise<Declarer[]> {
   const rows = await session.rows<{ id: RowId; declared: string }>(sql`
     SELECT id, declared FROM ${session.tables.servers} WHERE ${where} ORDER BY id`);
-  return rows.map(({ id, declared }) => ({ id, declared: JSON.parse(declared) as Declaration }));
+  return rows.map(({ id, declared }) => ({
+    id,
+    declared: { tasks: [], schedules: [], ...readStored<Declaration>(declared) },
+  }));
 }
 
-export const declarationsOf = (session: Session, ids: RowId[]) => declarations(session, sql`id IN (${ids.map(idOf)})`);
+export const declarationsOf = async (session: Session, ids: RowId[]) =>
+  ids.length ? declarations(session, idIn(ids)) : [];
 
 /** Of the servers that are firing schedules, oldest first. It does not rely on a reaper, since none may be left. */
 export const liveDeclarations = (session: Session) =>

@@ -1,15 +1,9 @@
+import type { Outcomes } from '../model/counts.ts';
 import type { Database, Transaction } from './database/session.ts';
 import { fromNow, NOW, sql } from './database/sql.ts';
 
-export interface Counts {
-  done: number;
-  failed: number;
-  retried: number;
-  reaped: number;
-}
-
 /** Adds to the counts of the current ten seconds. */
-export function addCounts(tx: Transaction, { done, failed, retried, reaped }: Counts): void {
+export function addCounts(tx: Transaction, { done, failed, retried, reaped }: Outcomes): void {
   tx.later(sql`
     INSERT INTO ${tx.tables.stats} (bucket, done, failed, retried, reaped)
     VALUES (UTC_TIMESTAMP() - INTERVAL SECOND(UTC_TIMESTAMP()) % 10 SECOND, ${done}, ${failed}, ${retried}, ${reaped})

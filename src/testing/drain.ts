@@ -2,12 +2,13 @@ import { z } from 'zod';
 import { TickrowError } from '../model/errors.ts';
 import type { Task } from '../model/task.ts';
 import { validate } from '../model/validate.ts';
+import { keepingAlive } from '../runtime/wait.ts';
 import type { Scheduler } from '../scheduler.ts';
 import { settle } from '../store/jobs/dependencies.ts';
 import { firstDueTask } from '../store/jobs/unfinished.ts';
 import { declareTasks } from '../store/tasks.ts';
 import { insideOf } from './internals.ts';
-import { keepingAlive, type Run } from './run-report.ts';
+import type { Run } from './run-report.ts';
 import { createRunner } from './runner.ts';
 
 export interface DrainOptions {

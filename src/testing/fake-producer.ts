@@ -1,4 +1,4 @@
-import { producerFor, type Producer } from '../jobs/enqueue.ts';
+import { createProducer, type Producer } from '../jobs/enqueue.ts';
 import { decodeJson } from '../model/json.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
@@ -51,7 +51,7 @@ export function createFakeProducer(): FakeProducer {
   }
 
   return {
-    ...producerFor({
+    ...createProducer({
       addOne: async (job) => add(job),
       addAll: async (jobs, transaction) => jobs.map((job) => add(job, transaction)),
     }),

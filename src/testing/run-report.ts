@@ -1,6 +1,6 @@
 import type { LogLevel, Progress } from '../model/job.ts';
 import { decodeJson } from '../model/json.ts';
-import type { Notes, Outcome } from '../model/outcome.ts';
+import { eventOf, type Notes, type Outcome, type OutcomeEvent } from '../model/outcome.ts';
 import type { Attempt } from '../worker/attempt.ts';
 
 /** How one attempt went. */
@@ -9,7 +9,7 @@ export interface Run {
   task: string;
   attempt: number;
   /** The name of the event that a server would emit. */
-  outcome: 'done' | 'failed' | 'retrying' | 'snoozed' | 'cancelled' | 'handedBack';
+  outcome: OutcomeEvent;
   /** As `jobs.wait` in another process would give it: through JSON. */
   result: unknown;
   /** What was thrown, if it failed or is retrying. */
@@ -21,28 +21,16 @@ export interface Run {
   progress: Progress | undefined;
 }
 
-function nameOf({ kind, status }: Outcome): Run['outcome'] {
-  if (kind === 'done' || kind === 'snoozed' || kind === 'cancelled') return kind;
-  if (kind === 'handed_back') return 'handedBack';
-  return status === 'pending' ? 'retrying' : 'failed';
-}
-
 export function reportOf(attempt: Attempt, outcome: Outcome, notes: Notes | undefined): Run {
   return {
     id: String(attempt.id),
     task: attempt.handling.task.name,
     attempt: attempt.attempt,
-    outcome: nameOf(outcome),
+    outcome: eventOf(outcome),
     result: decodeJson(outcome.result ?? null),
     error: outcome.kind === 'failed' ? outcome.value : undefined,
     delay: outcome.delay,
     logs: (notes?.lines ?? []).map(({ level, message, fields }) => ({ level, message, fields: decodeJson(fields) })),
     progress: decodeJson(notes?.progress ?? null) as Progress | undefined,
   };
-}
-
-/** Timeouts do not keep the process alive, and in a test there may be no server that does. */
-export async function keepingAlive<T>(work: Promise<T>): Promise<T> {
-  const hold = setInterval(() => {}, 60_000);
-  return work.finally(() => clearInterval(hold));
 }

@@ -9,6 +9,7 @@ import { CANCELLED } from '../model/outcome.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
 import { createLogger } from '../runtime/logger.ts';
+import { keepingAlive } from '../runtime/wait.ts';
 import type { Scheduler } from '../scheduler.ts';
 import { Attempt, type Transact } from '../worker/attempt.ts';
 import { success } from '../worker/conclude.ts';
@@ -16,7 +17,7 @@ import { execute } from '../worker/execute.ts';
 import { checkMayCommit, oncePerAttempt } from '../worker/job-transaction.ts';
 import type { Handling } from '../worker/registry.ts';
 import { insideOf } from './internals.ts';
-import { keepingAlive, reportOf, type Run } from './run-report.ts';
+import { reportOf, type Run } from './run-report.ts';
 
 export interface RunOptions {
   /** `job.id`. The default is `'1'`. */

@@ -2,8 +2,7 @@ import type { Knex } from 'knex';
 import { duration, type Duration } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import type { Job } from '../model/job.ts';
-import type { Outcome } from '../model/outcome.ts';
-import { recordError } from '../model/recorded-error.ts';
+import { finalFailure, type Outcome } from '../model/outcome.ts';
 import { validate } from '../model/validate.ts';
 import type { Picked } from '../store/claims/pick.ts';
 import type { Claim } from '../store/claims/record.ts';
@@ -119,7 +118,7 @@ export class HandlerJob implements Job {
         reason && typeof reason === 'object'
           ? reason
           : new TickrowError('JOB_FAILED', String(reason ?? 'job.fail was called'));
-      this.#of.verdict ??= { kind: 'failed', status: 'failed', error: recordError(value), value };
+      this.#of.verdict ??= finalFailure(value);
       throw value;
     };
   }

@@ -1,6 +1,6 @@
 import { DEFAULT_BACKOFF, waitBeforeRetry } from '../model/backoff.ts';
 import { encodeResult } from '../model/json.ts';
-import { CANCELLED, DONE, HANDED_BACK, type Outcome } from '../model/outcome.ts';
+import { CANCELLED, DONE, finalFailure, HANDED_BACK, type Outcome } from '../model/outcome.ts';
 import { recordError } from '../model/recorded-error.ts';
 import type { Logger } from '../runtime/logger.ts';
 import type { Attempt } from './attempt.ts';
@@ -16,13 +16,6 @@ export function success(attempt: Attempt, value: unknown, log: Logger): Outcome 
     return DONE;
   }
 }
-
-export const finalFailure = (thrown: unknown): Outcome => ({
-  kind: 'failed',
-  status: 'failed',
-  error: recordError(thrown),
-  value: thrown,
-});
 
 /** What a handler's rejection means, given why its signal was aborted, if it was. */
 export function failure(attempt: Attempt, thrown: unknown, log: Logger): Outcome {

@@ -3,12 +3,12 @@ import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import type { Job, Middleware } from '../model/job.ts';
 import { decodeJson } from '../model/json.ts';
-import type { Outcome } from '../model/outcome.ts';
+import { finalFailure, type Outcome } from '../model/outcome.ts';
 import { checkPayload } from '../model/task.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { after } from '../runtime/wait.ts';
 import { HandlerJob, type Attempt, type Transact } from './attempt.ts';
-import { failure, finalFailure, success } from './conclude.ts';
+import { failure, success } from './conclude.ts';
 
 const ABANDON_AFTER = 30 * SECOND;
 

@@ -1,8 +1,9 @@
 import { inspect } from 'node:util';
-import { type JobLog, type LogFunction, type LogLevel } from '../model/job.ts';
 import { TickrowError } from '../model/errors.ts';
+import type { JobLog, LogFunction, LogLevel } from '../model/job.ts';
 import type { LogLine, Notes } from '../model/outcome.ts';
-import { cut, recordError } from '../model/recorded-error.ts';
+import { recordError } from '../model/recorded-error.ts';
+import { cut } from '../model/text.ts';
 
 const MOST_LINES = 1000;
 const LONGEST_TEXT = 2000;

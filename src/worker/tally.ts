@@ -1,14 +1,13 @@
+import { noOutcomes, TALLIED, type Outcomes } from '../model/counts.ts';
 import type { Database } from '../store/database/session.ts';
-import { addCounts, noteEndings, type Counts } from '../store/stats.ts';
-
-const none = (): Counts => ({ done: 0, failed: 0, retried: 0, reaped: 0 });
+import { addCounts, noteEndings } from '../store/stats.ts';
 
 /** Figures for operators, gathered here and stored about once a second, so that no outcome waits on a shared row. */
 export class Tally {
-  #counts = none();
+  #counts = noOutcomes();
   #schedules = new Map<string, 'done' | 'failed'>();
 
-  count(what: keyof Counts, schedule: string | null): void {
+  count(what: keyof Outcomes, schedule: string | null): void {
     this.#counts[what]++;
     if (schedule !== null && (what === 'done' || what === 'failed')) this.#schedules.set(schedule, what);
   }
@@ -16,7 +15,7 @@ export class Tally {
   async flush(db: Database): Promise<void> {
     const [counts, schedules] = [this.#counts, this.#schedules];
     if (schedules.size === 0 && Object.values(counts).every((count) => count === 0)) return;
-    this.#counts = none();
+    this.#counts = noOutcomes();
     this.#schedules = new Map();
     const those = (status: string) => [...schedules].flatMap(([name, ended]) => (ended === status ? name : []));
     let unwritten = [...schedules.keys()];
@@ -31,7 +30,7 @@ export class Tally {
       });
       unwritten = locked.flat();
     } catch (error) {
-      for (const what of Object.keys(counts) as (keyof Counts)[]) this.#counts[what] += counts[what];
+      for (const what of TALLIED) this.#counts[what] += counts[what];
       throw error;
     } finally {
       for (const name of unwritten) if (!this.#schedules.has(name)) this.#schedules.set(name, schedules.get(name)!);

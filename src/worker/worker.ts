@@ -1,10 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { batchingFor } from '../model/batching.ts';
-import { UNSTARTED, type Outcome } from '../model/outcome.ts';
+import { isSuspect, UNSTARTED, type Outcome } from '../model/outcome.ts';
 import { after } from '../runtime/wait.ts';
 import { exchange, type Exchanged } from '../store/claims/exchange.ts';
-import { isSuspect } from '../store/claims/pick.ts';
 import type { Owner } from '../store/claims/record.ts';
 import type { Context } from '../store/context.ts';
 import { isPlain } from '../store/jobs/add.ts';

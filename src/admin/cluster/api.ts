@@ -1,12 +1,7 @@
 import { z } from 'zod';
+import type { Count } from '../../model/counts.ts';
 import type { JobStatus } from '../../model/status.ts';
 import type { StoredTaskSettings } from '../../model/task.ts';
-
-/** A number of jobs. Counting is exact up to a cap; above it, `value` is the database's estimate. */
-export interface Count {
-  value: number;
-  exact: boolean;
-}
 
 export interface TaskSummary {
   name: string;

@@ -1,6 +1,6 @@
+import { readStored } from '../../model/json.ts';
 import type { StoredTaskSettings } from '../../model/task.ts';
 import type { TaskRow } from '../../store/admin/tasks.ts';
-import { readStored } from '../stored-json.ts';
 import type { TaskSummary } from './api.ts';
 import type { Server } from './servers.ts';
 

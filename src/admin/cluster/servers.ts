@@ -1,11 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import type { Declaration, DeclaredTask } from '../../model/declaration.ts';
+import type { DeclaredTask } from '../../model/declaration.ts';
 import { SECOND } from '../../model/duration.ts';
+import { readStored } from '../../model/json.ts';
 import { validate } from '../../model/validate.ts';
 import { judge } from '../../model/verdict.ts';
-import { readDeclarations, readServerRows, type ServerRow } from '../../store/admin/servers.ts';
+import { readServerRows, type ServerRow } from '../../store/admin/servers.ts';
 import type { Database } from '../../store/database/session.ts';
-import { readStored } from '../stored-json.ts';
+import { declarationsOf } from '../../store/servers.ts';
 import { serverQuery, type ServerQuery, type ServerSummary } from './api.ts';
 
 export const SILENT_AFTER = 10 * SECOND;
@@ -76,8 +77,8 @@ export class Servers {
       const rows = await readServerRows(tx, ended);
       const known = new Map(rows.map((row) => [row.id, this.#declarations.get(keyOf(row))]));
       const unknown = rows.filter(({ id }) => !known.get(id)).map(({ id }) => id);
-      for (const { id, declared } of await readDeclarations(tx, unknown)) {
-        const { tasks = [], schedules = [] } = readStored<Declaration>(declared) ?? {};
+      for (const { id, declared } of await declarationsOf(tx, unknown)) {
+        const { tasks, schedules } = declared;
         known.set(id, { tasks: new Map(tasks), schedules: schedules.map(([name]) => name) });
       }
       return rows.flatMap((row) => {

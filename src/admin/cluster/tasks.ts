@@ -1,4 +1,5 @@
-import { TickrowError } from '../../model/errors.ts';
+import { sumOf, type Count } from '../../model/counts.ts';
+import { notFound } from '../../model/errors.ts';
 import { name as taskName } from '../../model/name.ts';
 import { STATUSES, type JobStatus } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
@@ -6,14 +7,9 @@ import { groupBy } from '../../runtime/batches.ts';
 import type { Census, CountedGroup } from '../../store/admin/census.ts';
 import { pauseTask, readTaskRows, resumeTask } from '../../store/admin/tasks.ts';
 import type { Session } from '../../store/database/session.ts';
-import type { Count, TaskSummary } from './api.ts';
+import type { TaskSummary } from './api.ts';
 import { optionsOf, runnersOf } from './runners.ts';
 import type { Server } from './servers.ts';
-
-export const sumOf = (counts: Count[]): Count => ({
-  value: counts.reduce((total, { value }) => total + value, 0),
-  exact: counts.every(({ exact }) => exact),
-});
 
 export const countsOf = (groups: CountedGroup[]) =>
   Object.fromEntries(
@@ -54,5 +50,5 @@ export async function setPaused(db: Session, task: string | { name: string }, pa
     paused ? 'tasks.pause' : 'tasks.resume',
   );
   if (paused) return pauseTask(db, name);
-  if (!(await resumeTask(db, name))) throw new TickrowError('NOT_FOUND', `There is no task ${JSON.stringify(name)}`);
+  if (!(await resumeTask(db, name))) throw notFound('task', name);
 }

@@ -1,5 +1,5 @@
 import type { Duration } from '../../model/duration.ts';
-import type { Page } from '../page.ts';
+import type { Page } from '../../model/page.ts';
 import type { JobQuery, JobSelection } from './filter.ts';
 import type { JobDetails, JobSummary } from './job.ts';
 

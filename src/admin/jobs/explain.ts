@@ -1,8 +1,11 @@
+import { notFound } from '../../model/errors.ts';
+import { readStored } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
-import { CRASHES_BEFORE_ALONE } from '../../model/outcome.ts';
+import { isSuspect } from '../../model/outcome.ts';
 import { allowance, type Starts } from '../../model/rate-limit.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import { STATUSES } from '../../model/status.ts';
+import { counted, listed, utc } from '../../model/text.ts';
 import { validate } from '../../model/validate.ts';
 import { readJob, type WholeJobRow } from '../../store/admin/job-record.ts';
 import { readAwaitedParents, readRunning } from '../../store/admin/obstacles.ts';
@@ -10,10 +13,7 @@ import { readTaskRows, type TaskRow } from '../../store/admin/tasks.ts';
 import type { Database, Session } from '../../store/database/session.ts';
 import { optionsOf, runnersOf } from '../cluster/runners.ts';
 import type { Server, Servers } from '../cluster/servers.ts';
-import { readStored } from '../stored-json.ts';
-import { counted, listed, utc } from '../wording.ts';
 import type { Explanation, ExplanationCode, JobId } from './api.ts';
-import { noSuchJob } from './summary.ts';
 
 const say = (code: ExplanationCode, message: string, more?: Partial<Explanation>): Explanation => ({
   code,
@@ -30,7 +30,7 @@ export async function explainJob(db: Database, servers: Servers, given: JobId): 
   const live = await servers.live();
   return db.transaction(async (tx) => {
     const job = await readJob(tx, id, false);
-    if (!job) throw noSuchJob(id);
+    if (!job) throw notFound('job', id);
     const at = utc(job.changedAt);
     switch (job.status) {
       case 'done':
@@ -68,13 +68,10 @@ function explainRunning(job: WholeJobRow, live: Server[]): Explanation {
 }
 
 async function explainWaiting(tx: Session, id: string): Promise<Explanation> {
+  const notDone = STATUSES.filter((status) => status !== 'done');
   const [failed, all] = await Promise.all([
     readAwaitedParents(tx, id, ['failed']),
-    readAwaitedParents(
-      tx,
-      id,
-      STATUSES.filter((status) => status !== 'done'),
-    ),
+    readAwaitedParents(tx, id, notDone),
   ]);
   const jobs = ({ ids, count }: typeof all) => `${count === 1 ? 'job' : 'jobs'} ${listed(ids, count)}`;
   if (failed.count > 0) {
@@ -142,7 +139,7 @@ function explainSlots(job: WholeJobRow, servers: Server[]): Explanation {
   if (servers.every(({ state }) => state === 'silent')) {
     return say('SERVER_SILENT', `Only ${names} may run it, and no heartbeat has come from there for over 10 s.`);
   }
-  if (job.crashes >= CRASHES_BEFORE_ALONE) {
+  if (isSuspect(job)) {
     const message = `A server died under it ${counted(job.crashes, 'time')}, so it waits for one that runs nothing else.`;
     return say('WAITING_TO_RUN_ALONE', message);
   }

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { instant, type Instant } from '../../model/instant.ts';
 import { key, name } from '../../model/name.ts';
+import { pageOptions, type PageOptions } from '../../model/page.ts';
 import { STATUSES, type JobStatus } from '../../model/status.ts';
 import { choice } from '../../model/validate.ts';
-import { pageOptions, type PageOptions } from '../page.ts';
 
 /** A job must meet every condition that is given. */
 export interface JobFilter {

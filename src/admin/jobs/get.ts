@@ -1,6 +1,6 @@
+import { readStored } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
 import type { RecordedError } from '../../model/recorded-error.ts';
-import type { StoredTaskSettings } from '../../model/task.ts';
 import { validate } from '../../model/validate.ts';
 import {
   readAttempts,
@@ -14,7 +14,7 @@ import {
 } from '../../store/admin/job-record.ts';
 import { readTaskRows } from '../../store/admin/tasks.ts';
 import type { Database } from '../../store/database/session.ts';
-import { readStored } from '../stored-json.ts';
+import { optionsOf } from '../cluster/runners.ts';
 import type { JobId } from './api.ts';
 import type { JobAttempt, JobDetails, JobLogLine, RelatedJobs } from './job.ts';
 import { summaryOf } from './summary.ts';
@@ -37,7 +37,7 @@ export async function getJob(db: Database, given: JobId): Promise<JobDetails | n
       ...dataOf(row),
       failures: row.failures,
       crashes: row.crashes,
-      maxAttempts: readStored<StoredTaskSettings>(task?.options)?.maxAttempts ?? null,
+      maxAttempts: optionsOf(task)?.maxAttempts ?? null,
       attempts: [...ended.map(attemptOf), ...attemptInRow(row, ended.at(-1))],
       logs: lines.map(lineOf),
       parents: relativesOf(parents),

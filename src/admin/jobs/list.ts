@@ -1,7 +1,7 @@
+import { readCursor, writeCursor, type Page } from '../../model/page.ts';
 import { validate } from '../../model/validate.ts';
 import { readJobRows } from '../../store/admin/job-rows.ts';
 import type { Session } from '../../store/database/session.ts';
-import { readCursor, writeCursor, type Page } from '../page.ts';
 import { jobQuery, type JobQuery } from './filter.ts';
 import type { JobSummary } from './job.ts';
 import { legsOf, positionIn, search, type Step } from './search.ts';

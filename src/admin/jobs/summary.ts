@@ -1,12 +1,8 @@
-import { TickrowError } from '../../model/errors.ts';
 import type { Progress } from '../../model/job.ts';
+import { readStored } from '../../model/json.ts';
 import { isFinished } from '../../model/status.ts';
 import type { JobRow } from '../../store/admin/job-rows.ts';
-import { readStored } from '../stored-json.ts';
 import type { JobSummary } from './job.ts';
-
-export const noSuchJob = (id: string) =>
-  new TickrowError('NOT_FOUND', `There is no job ${id}. It may have been pruned or removed`);
 
 export function summaryOf(row: JobRow): JobSummary {
   const { status, period } = row;

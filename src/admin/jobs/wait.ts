@@ -1,17 +1,16 @@
 import { z } from 'zod';
 import { positiveDuration } from '../../model/duration.ts';
-import { TickrowError } from '../../model/errors.ts';
+import { notFound, TickrowError } from '../../model/errors.ts';
 import { decodeJson, encodeResult } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
 import { isFinished } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
 import { batches } from '../../runtime/batches.ts';
 import { createLoop } from '../../runtime/loop.ts';
-import { after, LONGEST_TIMER } from '../../runtime/wait.ts';
+import { after, keepingAlive } from '../../runtime/wait.ts';
 import { readEnds, type EndRow } from '../../store/admin/job-rows.ts';
 import type { Context } from '../../store/context.ts';
 import type { JobId, WaitOptions } from './api.ts';
-import { noSuchJob } from './summary.ts';
 
 // The poll is quick while the newest wait is young, since most jobs are short, and slows as it ages.
 const QUICKEST_POLL = 25;
@@ -68,7 +67,7 @@ export class Waits {
     signal?.addEventListener('abort', onAbort);
     this.#join(id, settle);
 
-    const outcome = await settled;
+    const outcome = await keepingAlive(settled);
     cancelTimeout();
     signal?.removeEventListener('abort', onAbort);
     this.#leave(id, settle);
@@ -108,9 +107,7 @@ export class Waits {
   #listen() {
     const { events } = this.#context;
     const check = ({ id }: { id: string }) => this.#waiters.has(id) && this.check();
-    const keepProcessAlive = setInterval(() => {}, LONGEST_TIMER);
     this.#stopListening = [
-      () => clearInterval(keepProcessAlive),
       // Through JSON, so that a result is the same wherever its job ran.
       events.on('done', ({ id, result }) => this.#settle(id, () => decodeJson(encodeResult(result), 'result'))),
       events.on('failed', check),
@@ -131,7 +128,7 @@ export class Waits {
       }
     }
     // A job that is deleted as it succeeds here loses its row a moment before its event. So it must be missed twice.
-    for (const id of missing) if (this.#missing.has(id)) this.#settle(id, rejection(noSuchJob(id)));
+    for (const id of missing) if (this.#missing.has(id)) this.#settle(id, rejection(notFound('job', id)));
     this.#missing = missing;
 
     const now = performance.now();

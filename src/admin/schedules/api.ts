@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { name } from '../../model/name.ts';
+import { pageOptions, type Page, type PageOptions } from '../../model/page.ts';
 import type { ScheduleRule } from '../../model/schedule.ts';
 import type { JobStatus } from '../../model/status.ts';
-import { choice } from '../../model/validate.ts';
-import { pageOptions, wholeNumber, type Page, type PageOptions } from '../page.ts';
+import { choice, wholeNumber } from '../../model/validate.ts';
 
 /** What became of one period, or of a run of skipped ones. */
 export interface SchedulePeriod {
@@ -83,8 +83,6 @@ export const scheduleQuery = z.strictObject({
   recent: wholeNumber(0, 100).default(20).describe('How many recent periods each schedule comes with'),
   ...pageOptions,
 });
-
-export const periodQuery = z.strictObject(pageOptions);
 
 export interface SchedulesReadApi {
   /** With its latest 50 periods. Null if there is no such schedule. */

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { createCalendar } from '../../model/calendar/calendar.ts';
 import { describeRule } from '../../model/calendar/describe.ts';
-import { TickrowError } from '../../model/errors.ts';
+import { runsAfter } from '../../model/calendar/next-runs.ts';
+import { notFound } from '../../model/errors.ts';
+import { readStored } from '../../model/json.ts';
 import { name as scheduleName } from '../../model/name.ts';
+import { pageOf, pageQuery, readCursor } from '../../model/page.ts';
 import type { ScheduleRule } from '../../model/schedule.ts';
 import { isFinished } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
@@ -16,9 +19,7 @@ import {
 } from '../../store/admin/schedules.ts';
 import type { Database } from '../../store/database/session.ts';
 import { schedulesDeclaredBy, type Servers } from '../cluster/servers.ts';
-import { pageOf, readCursor } from '../page.ts';
-import { readStored } from '../stored-json.ts';
-import { periodQuery, scheduleQuery, type SchedulePeriod, type SchedulesReadApi, type ScheduleSummary } from './api.ts';
+import { scheduleQuery, type SchedulePeriod, type SchedulesReadApi, type ScheduleSummary } from './api.ts';
 
 /** However long the page, and however many periods it asks for. */
 const MOST_PERIODS_IN_A_PAGE = 20_000;
@@ -41,13 +42,8 @@ function readRule(row: ScheduleRow, runs: number): Pick<ScheduleSummary, 'rule' 
   const rule = readStored<ScheduleRule>(row.rule) ?? { timezone: 'UTC', missed: 'once', overlap: 'skip' };
   try {
     const calendar = createCalendar(rule);
-    const nextRuns: Date[] = [];
-    let after =
-      row.paused || row.orphaned || !row.nextRunAt ? null : Math.max(row.now.getTime(), row.nextRunAt.getTime() - 1);
-    while (after !== null && nextRuns.length < runs) {
-      after = calendar.next(after);
-      if (after !== null) nextRuns.push(new Date(after));
-    }
+    const cursor = row.paused || row.orphaned ? null : row.nextRunAt;
+    const nextRuns = cursor ? runsAfter(calendar, Math.max(row.now.getTime(), cursor.getTime() - 1), runs) : [];
     return { rule, description: describeRule(rule), nextRuns };
   } catch (error) {
     return { rule, description: `The stored rule cannot be read: ${(error as Error).message}`, nextRuns: [] };
@@ -98,23 +94,17 @@ export function createSchedulesRead(db: Database, servers: Servers): SchedulesRe
       const rows = await readSchedules(db, declared, { ...filter, after, limit: limit + 1 });
       const { items, next } = pageOf(rows, limit);
       const each = Math.min(recent, Math.floor(MOST_PERIODS_IN_A_PAGE / items.length));
-      const periods = groupBy(
-        await readPeriods(
-          db,
-          items.map(({ name }) => name),
-          each,
-        ),
-        ({ schedule }) => schedule,
-      );
+      const names = items.map(({ name }) => name);
+      const periods = groupBy(await readPeriods(db, names, each), ({ schedule }) => schedule);
       return { items: items.map((row) => summaryOf(row, periods.get(row.name) ?? [], 3)), next };
     },
 
     async periods(given, page = {}) {
       const name = validate(scheduleName, given, 'schedules.periods');
-      const { cursor, limit } = validate(periodQuery, page, 'schedules.periods');
+      const { cursor, limit } = validate(pageQuery, page, 'schedules.periods');
       const rows = await readPeriods(db, [name], limit + 1, readCursor(z.string(), cursor));
       if (rows.length === 0 && !cursor && (await readSchedules(db, [], { name, limit: 1 })).length === 0) {
-        throw new TickrowError('NOT_FOUND', `There is no schedule ${JSON.stringify(name)}`);
+        throw notFound('schedule', name);
       }
       const { items, next } = pageOf(rows, limit);
       return { items: periodsOf(items), next };

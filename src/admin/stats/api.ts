@@ -1,19 +1,9 @@
 import { z } from 'zod';
+import type { Count, Outcomes } from '../../model/counts.ts';
 import { DAY, duration, HOUR, MINUTE, type Duration } from '../../model/duration.ts';
 import type { ErrorCode } from '../../model/errors.ts';
 import type { JobStatus } from '../../model/status.ts';
-import type { Count } from '../cluster/api.ts';
 import type { JobSummary } from '../jobs/job.ts';
-
-export interface Outcomes {
-  done: number;
-  /** Jobs that failed for good. */
-  failed: number;
-  /** Attempts that failed and will be repeated. */
-  retried: number;
-  /** Attempts whose server died or froze. */
-  reaped: number;
-}
 
 /** Something that needs a person. */
 export interface Problem {

@@ -1,8 +1,9 @@
+import { sumOf } from '../../model/counts.ts';
 import type { Census } from '../../store/admin/census.ts';
 import { countSchedules, readNextRuns, readSchedules } from '../../store/admin/schedules.ts';
 import type { Session } from '../../store/database/session.ts';
 import { schedulesDeclaredBy, type Server } from '../cluster/servers.ts';
-import { countsOf, listTasks, sumOf } from '../cluster/tasks.ts';
+import { countsOf, listTasks } from '../cluster/tasks.ts';
 import { listJobs } from '../jobs/list.ts';
 import type { Stats } from './api.ts';
 import { MOST_NAMES, problemsOf, type Named } from './problems.ts';

@@ -1,6 +1,6 @@
+import { counted, listed } from '../../model/text.ts';
 import type { TaskSummary } from '../cluster/api.ts';
 import type { Server } from '../cluster/servers.ts';
-import { counted, listed } from '../wording.ts';
 import type { Problem } from './api.ts';
 
 export const MOST_NAMES = 10;

@@ -1,11 +1,12 @@
 import type { ServerSummary } from '../../admin/index.ts';
+import { counted } from '../../model/text.ts';
 import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
 import { Badge, Meter, type Tone } from '../parts/status.tsx';
 import { Table, type Column } from '../parts/table.tsx';
 import { When } from '../parts/time.tsx';
 import type { Wire } from '../rest/client.ts';
 import { usePoll } from '../rest/poll.ts';
-import { capital, moment, number, plural, span } from '../state/format.ts';
+import { capital, moment, number, span } from '../state/format.ts';
 
 type Server = Wire<ServerSummary>;
 
@@ -64,7 +65,7 @@ const LIVE: Column<Server>[] = [
     cell: ({ tasks, schedules }) => (
       <details>
         <summary>
-          {plural(tasks.length, 'task')}, {plural(schedules, 'schedule')}
+          {counted(tasks.length, 'task')}, {counted(schedules, 'schedule')}
         </summary>
         {tasks.map((task) => (
           <small key={task}>{task}</small>

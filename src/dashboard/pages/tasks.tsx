@@ -1,4 +1,5 @@
 import type { Count, TaskSummary } from '../../admin/index.ts';
+import { counted } from '../../model/text.ts';
 import { Pause } from '../parts/action.tsx';
 import { SearchBox } from '../parts/fields.tsx';
 import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
@@ -8,7 +9,7 @@ import { Took } from '../parts/time.tsx';
 import { path, type Wire } from '../rest/client.ts';
 import { usePoll } from '../rest/poll.ts';
 import { mayChange } from '../rest/session.ts';
-import { capital, count, exactSpan, number, plural } from '../state/format.ts';
+import { capital, count, exactSpan, number } from '../state/format.ts';
 import { route, to } from '../state/route.ts';
 
 type Task = Wire<TaskSummary>;
@@ -22,7 +23,7 @@ function limitsOf({ options }: Task): string {
   if (!options) return 'No server has declared it';
   const { maxAttempts, concurrency, concurrencyPerKey, rateLimit, timeout, runOn, onCrash } = options;
   return [
-    onCrash === 'fail' ? 'at most once' : plural(maxAttempts, 'attempt'),
+    onCrash === 'fail' ? 'at most once' : counted(maxAttempts, 'attempt'),
     timeout && `timeout ${exactSpan(timeout)}`,
     concurrency && `${number(concurrency)} at once`,
     concurrencyPerKey > 1 && `${number(concurrencyPerKey)} per key`,

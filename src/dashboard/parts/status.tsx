@@ -5,7 +5,6 @@ import { Icon, type IconName } from './icon.tsx';
 
 export type Tone = 'good' | 'bad' | 'warn' | 'busy' | 'queued' | 'quiet';
 
-/** In the order that they are shown in. */
 export const TONES: Record<JobStatus, Tone> = {
   pending: 'queued',
   waiting: 'queued',
@@ -15,8 +14,6 @@ export const TONES: Record<JobStatus, Tone> = {
   cancelled: 'quiet',
   skipped: 'warn',
 };
-
-export const STATUSES = Object.keys(TONES) as JobStatus[];
 
 export const Status = ({ status, label = capital(status) }: { status: JobStatus; label?: string }) => (
   <span class={`status ${TONES[status]}`}>

@@ -7,7 +7,6 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFracti
 
 export const number = (value: number) => plain.format(value);
 export const shortNumber = (value: number) => compact.format(value);
-export const plural = (value: number, noun: string) => `${number(value)} ${noun}${value === 1 ? '' : 's'}`;
 export const count = ({ value, exact }: Count) => (exact ? number(value) : `≈${shortNumber(value)}`);
 export const capital = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 

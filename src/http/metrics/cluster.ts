@@ -1,5 +1,6 @@
 import { Gauge, Registry } from 'prom-client';
 import type { Stats, TaskSummary } from '../../admin/index.ts';
+import { TALLIED } from '../../model/counts.ts';
 import { SECOND } from '../../model/duration.ts';
 import { TickrowError } from '../../model/errors.ts';
 import { STATUSES } from '../../model/status.ts';
@@ -54,7 +55,7 @@ function measureOverview(gauge: MakeGauge, { servers, schedules, totals, problem
   const inState = gauge('schedules_in_state', 'Schedules in each state. One can be in several, or none', 'state');
   for (const [state, count] of Object.entries(states)) inState.set({ state }, count);
   const recent = gauge('recent_outcomes', 'Outcomes on all servers in the last five minutes', 'outcome');
-  for (const outcome of ['done', 'failed', 'retried', 'reaped'] as const) recent.set({ outcome }, totals[outcome]);
+  for (const outcome of TALLIED) recent.set({ outcome }, totals[outcome]);
 }
 
 /** The whole cluster's state now, in a registry of its own, and the tasks that live servers handle. */

@@ -1,4 +1,4 @@
-export const OTHER_TASKS = '(other)';
+const OTHER_TASKS = '(other)';
 
 /** Labels the first `most` tasks by name, since an application may make up names without end. */
 export function createTaskLabel(most: number): (task: string) => string {

@@ -1,10 +1,9 @@
-import { z } from 'zod';
-import type { PageOptions, ServerQuery } from '../../admin/index.ts';
 import { serverQuery } from '../../admin/cluster/api.ts';
-import { statsOptions } from '../../admin/stats/api.ts';
-import { pageOptions } from '../../admin/page.ts';
-import type { Scheduler } from '../../scheduler.ts';
+import type { PageOptions, ServerQuery } from '../../admin/index.ts';
 import { releaseLock } from '../../admin/look-up.ts';
+import { statsOptions } from '../../admin/stats/api.ts';
+import { pageQuery } from '../../model/page.ts';
+import type { Scheduler } from '../../scheduler.ts';
 import { METRICS_TYPE } from '../metrics/metrics.ts';
 import { Refusal } from '../problem.ts';
 import { route, type Route } from '../route.ts';
@@ -48,7 +47,7 @@ export const clusterRoutes = (scheduler: Scheduler): Route[] => [
     method: 'get',
     path: '/locks',
     summary: 'List the locks that are held',
-    query: z.strictObject(pageOptions),
+    query: pageQuery,
     answers: { 200: '{ items, next }: a page of locks' },
     run: ({ query }) => scheduler.locks.list(query as PageOptions),
   }),

@@ -1,10 +1,11 @@
 import type { PageOptions, ScheduleQuery } from '../../admin/index.ts';
-import { periodQuery, scheduleQuery } from '../../admin/schedules/api.ts';
-import { name } from '../../model/name.ts';
-import type { Scheduler } from '../../scheduler.ts';
-import { backfillRange, scheduleInput, type ScheduleInput } from '../../schedules/api.ts';
 import { describeSchedule } from '../../admin/look-up.ts';
 import { previewInput, previewRule } from '../../admin/preview.ts';
+import { scheduleQuery } from '../../admin/schedules/api.ts';
+import { name } from '../../model/name.ts';
+import { pageQuery } from '../../model/page.ts';
+import type { Scheduler } from '../../scheduler.ts';
+import { backfillRange, scheduleInput, type ScheduleInput } from '../../schedules/api.ts';
 import { Refusal } from '../problem.ts';
 import { route, type Route } from '../route.ts';
 
@@ -39,7 +40,7 @@ export const scheduleRoutes = (scheduler: Scheduler, { schedules } = scheduler):
     method: 'get',
     path: '/schedules/:name/periods',
     summary: 'List a schedule’s periods',
-    query: periodQuery,
+    query: pageQuery,
     answers: { 200: '{ items, next }: a page of periods, newest first, each with its outcome', ...NO_SCHEDULE },
     run: ({ target, query }) => schedules.periods(target, query as PageOptions),
   }),

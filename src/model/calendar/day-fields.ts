@@ -1,6 +1,6 @@
+import { quote } from '../text.ts';
 import { lastDayOf, type WallDate } from './date.ts';
 import { ascending, FIELDS, readItem, readValue, refuse, WEEKDAYS, type Field } from './field.ts';
-import { quote } from './quote.ts';
 
 /** Whose cron an expression is written in. They differ only in how they read the two day fields. */
 export type Dialect = 'unix' | 'spring' | 'quartz';

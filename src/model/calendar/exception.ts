@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { quote } from '../text.ts';
 import { lastDayOf, type WallDate } from './date.ts';
 import { LONGEST_EXPRESSION, tidyExpression } from './expression.ts';
-import { quote } from './quote.ts';
 
 /**
  * A time when a schedule does not run: a date (`'2027-12-24'`), a yearly date (`'12-25'`), an inclusive range of either

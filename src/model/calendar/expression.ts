@@ -1,10 +1,17 @@
 import { DAY } from '../duration.ts';
 import { TickrowError } from '../errors.ts';
+import { quote } from '../text.ts';
 import { dateOf, type WallDate } from './date.ts';
-import { isMonthDay, isWeekday, readMonthDays, readWeekdays } from './day-fields.ts';
-import type { Dialect, MonthDays, Weekdays } from './day-fields.ts';
+import {
+  isMonthDay,
+  isWeekday,
+  readMonthDays,
+  readWeekdays,
+  type Dialect,
+  type MonthDays,
+  type Weekdays,
+} from './day-fields.ts';
 import { FIELDS, readField } from './field.ts';
-import { quote } from './quote.ts';
 
 /** A cron expression, read into the values that each field matches. */
 export interface Expression {

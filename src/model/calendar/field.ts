@@ -1,5 +1,5 @@
 import { TickrowError } from '../errors.ts';
-import { quote } from './quote.ts';
+import { quote } from '../text.ts';
 
 /** What one field of a cron expression may hold. */
 export interface Field {

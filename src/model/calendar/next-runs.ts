@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { instant, type Instant } from '../instant.ts';
 import { validate } from '../validate.ts';
-import { calendarOptions, createCalendar, type CalendarOptions } from './calendar.ts';
+import { calendarOptions, createCalendar, type Calendar, type CalendarOptions } from './calendar.ts';
 
 /** Options of `nextRuns`. */
 export interface NextRunsOptions extends Pick<CalendarOptions, 'timezone' | 'dialect'> {
@@ -23,7 +23,11 @@ const nextRunsOptions = z.strictObject({
 /** The next times at which a schedule with this cron expression is due; fewer than `count` if it ends sooner. */
 export function nextRuns(expression: string, options: NextRunsOptions = {}): Date[] {
   const { from, count, ...rule } = validate(nextRunsOptions, options, 'nextRuns');
-  const calendar = createCalendar({ cron: validate(cron, expression, 'nextRuns'), ...rule });
+  return runsAfter(createCalendar({ cron: validate(cron, expression, 'nextRuns'), ...rule }), from, count);
+}
+
+/** The first `count` periods strictly after `from`, or as many as there are. */
+export function runsAfter(calendar: Calendar, from: number, count: number): Date[] {
   const runs: Date[] = [];
   while (runs.length < count) {
     const run = calendar.next(runs.at(-1)?.getTime() ?? from);

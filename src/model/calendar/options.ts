@@ -1,5 +1,5 @@
-import { z } from 'zod';
 import { instant, type Instant } from '../instant.ts';
+import { choice } from '../validate.ts';
 import type { Dialect } from './day-fields.ts';
 import { exceptions, type Exception } from './exception.ts';
 import { zoneName } from './zone-name.ts';
@@ -21,17 +21,10 @@ export interface CalendarOptions {
   endAt?: Instant;
 }
 
-const DIALECTS = "expected 'unix', 'spring' or 'quartz'";
-
 /** The fields that read `CalendarOptions`. What they give is JSON, and the same on every server. */
 export const calendarOptions = {
   timezone: zoneName.default('UTC'),
-  dialect: z
-    .string(DIALECTS)
-    .trim()
-    .toLowerCase()
-    .pipe(z.enum(['unix', 'spring', 'quartz'], DIALECTS))
-    .optional(),
+  dialect: choice(['unix', 'spring', 'quartz']).optional(),
   except: exceptions.optional(),
   startAt: instant.optional(),
   endAt: instant.optional(),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { quote } from './quote.ts';
+import { quote } from '../text.ts';
 import { zoneNamed } from './zone.ts';
 
 const ADVICE = "expected an IANA name such as 'Europe/Berlin', or 'UTC'";

@@ -1,8 +1,9 @@
 import { PARKED_LANE } from '../../model/lane.ts';
 import { isFinished, STATUSES } from '../../model/status.ts';
 import { batches, groupBy } from '../../runtime/batches.ts';
+import { readNow } from '../clock.ts';
 import type { Session } from '../database/session.ts';
-import { NOW, sql, type Sql } from '../database/sql.ts';
+import { sql, type Sql } from '../database/sql.ts';
 import { byQueueIndex, readGroups, readLaneHeads, unionRows, unionsOf, type JobGroup } from './queue-index.ts';
 
 /** Groups are counted, the smallest first, until about this many index entries have been read. */
@@ -38,7 +39,7 @@ export async function takeCensus(db: Session): Promise<Census> {
     db,
     pending.map(({ task }) => task),
   );
-  const { now } = (await db.rows<{ now: Date }>(sql`SELECT ${NOW} AS now`))[0]!;
+  const now = new Date(await readNow(db));
   const oldestDue = new Map<string, Date>();
   for (const { task, at } of heads) if (at <= (oldestDue.get(task) ?? now)) oldestDue.set(task, at);
 

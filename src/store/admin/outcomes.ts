@@ -1,13 +1,10 @@
+import type { Outcomes } from '../../model/counts.ts';
 import type { Session } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
 
-export interface OutcomeRow {
+export interface OutcomeRow extends Outcomes {
   /** How many steps after `from` it begins. */
   place: number;
-  done: number;
-  failed: number;
-  retried: number;
-  reaped: number;
 }
 
 /** Sums the stats table in steps of whole seconds. A step in which nothing happened has no row. */

@@ -1,4 +1,4 @@
-import { idIn, type RowId } from '../database/ids.ts';
+import type { RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 
@@ -36,10 +36,6 @@ export function readServerRows(db: Session, ended: boolean): Promise<ServerRow[]
   const current = sql`${select} WHERE ended_at IS NULL`;
   const past = sql`${select} WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT ${MOST_ENDED}`;
   return db.rows(ended ? sql`(${current}) UNION ALL (${past})` : current);
-}
-
-export async function readDeclarations(db: Session, ids: readonly RowId[]): Promise<{ id: RowId; declared: string }[]> {
-  return ids.length === 0 ? [] : db.rows(sql`SELECT id, declared FROM ${db.tables.servers} WHERE ${idIn(ids)}`);
 }
 
 /** Fails unless Tickrow's tables can be read. */

@@ -1,8 +1,9 @@
 import { FIRST_HELD_LANE, heldLaneOf, PERIOD_LANE } from '../../model/lane.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import type { Contender } from '../../model/turns.ts';
+import { readNow } from '../clock.ts';
 import type { Transaction } from '../database/session.ts';
-import { NOW, sql, type Sql } from '../database/sql.ts';
+import { sql, type Sql } from '../database/sql.ts';
 import { visibleTo, type Ask, type Gate } from './pick.ts';
 import { AT, isBefore, startable } from './position.ts';
 
@@ -26,14 +27,14 @@ export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
   };
 
   // In this order. An unopposed period can be claimed past the gate, and one of the two reads must see it.
-  const [due, counts, swept, [clock]] = await Promise.all([
+  const [due, counts, swept, now] = await Promise.all([
     firstOf(startable(), gate.window),
     tx.rows<{ key: string | null }>(sql`
       SELECT concurrency_key AS \`key\` FROM ${jobs} FORCE INDEX (queue) WHERE status = 'running' AND task = ${ask.task}`),
     tx.rows<{ lane: number; key: string }>(sql`
       SELECT lane, concurrency_key AS \`key\` FROM ${pending} AND lane >= ${gate.sweepFrom ?? FIRST_HELD_LANE}
       ORDER BY lane LIMIT ${gate.sweepFrom === undefined ? 1 : SWEEP_ROWS}`),
-    tx.rows<{ now: Date }>(sql`SELECT ${NOW} AS now`),
+    readNow(tx),
   ]);
   const running = new Map<string | null, number>();
   for (const { key } of counts) running.set(key, (running.get(key) ?? 0) + 1);
@@ -55,7 +56,7 @@ export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
     candidates: [...due, ...heads.flat()],
     unsure: mayBeBehindUnseen(due, dueAgain, gate.window),
     running,
-    now: clock!.now.getTime(),
+    now,
     more: due.length === gate.window || dueAgain.length > due.length,
     sweptTo: gate.sweepFrom === undefined ? undefined : sweptTo,
   };

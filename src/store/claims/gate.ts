@@ -1,10 +1,11 @@
+import { isSuspect } from '../../model/outcome.ts';
 import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import { takeTurns } from '../../model/turns.ts';
 import { idIn } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 import { readContenders, type Candidate } from './contenders.ts';
-import { isSuspect, PICKED, type Answer, type Ask, type Gate, type Picked } from './pick.ts';
+import { PICKED, type Answer, type Ask, type Gate, type Picked } from './pick.ts';
 
 /** How long to leave a task alone, in milliseconds: another server is at its gate, or has its next jobs locked. */
 const GATE_BUSY = 5;

@@ -1,4 +1,4 @@
-import { CRASHES_BEFORE_ALONE } from '../../model/outcome.ts';
+import { CRASHES_BEFORE_ALONE, isSuspect } from '../../model/outcome.ts';
 import type { TaskSettings } from '../../model/task.ts';
 import type { Transaction } from '../database/session.ts';
 import { EMPTY, sql, type Sql } from '../database/sql.ts';
@@ -54,8 +54,6 @@ export interface Answer {
 
 export const PICKED = sql`
   id, lane, ${AT} AS at, payload, attempt, failures, crashes, schedule, period, IF(unopposed, NULL, concurrency_key) AS \`key\``;
-
-export const isSuspect = (job: { crashes: number }) => job.crashes >= CRASHES_BEFORE_ALONE;
 
 export const visibleTo = ({ suspects }: Ask): Sql =>
   suspects === 'ignore' ? sql`AND crashes < ${CRASHES_BEFORE_ALONE}` : EMPTY;

@@ -37,7 +37,7 @@ export type Receipt =
   | { state: 'stored'; outcome?: Outcome; hasChildren: boolean };
 
 /** What the row of a report says, once it is locked and its claim holds. */
-interface Standing {
+interface HeldRow {
   status: JobStatus;
   cancelled: number;
   hasChildren: number;
@@ -51,13 +51,13 @@ export async function record(tx: Transaction, owner: Owner, reports: Report[]): 
   if (reports.length === 0) return [];
   const succeeded = reports.every(({ outcome, notes }) => outcome?.kind === 'done' && !notes);
   const common = succeeded ? await lockTogether(tx, owner, reports) : undefined;
-  const standings = common ? undefined : await lockEach(tx, owner, reports);
+  const rows = common ? undefined : await lockEach(tx, owner, reports);
   const endings: Ending[] = [];
   const entries: Entry[] = [];
   const discarded: { id: RowId; has_records: number }[] = [];
 
   const receipts = reports.map(({ job, outcome: reported, notes, discard }, index): Receipt => {
-    const row = common ?? standings![index]!;
+    const row = common ?? rows![index]!;
     if (typeof row === 'string') return { state: row };
     // It was flipped by job.transaction, or by a commit that was never answered.
     const flipped = row.status === 'done';
@@ -87,7 +87,7 @@ const idsOf = (reports: Report[]) => idIn(reports.map((report) => report.job.id)
  * Locks the rows and reads one line for them all, which is enough when every claim holds and no row is special.
  * A later claim by the same server has a higher number, so the sums are equal only if each claim is.
  */
-async function lockTogether(tx: Transaction, owner: Owner, reports: Report[]): Promise<Standing | undefined> {
+async function lockTogether(tx: Transaction, owner: Owner, reports: Report[]): Promise<HeldRow | undefined> {
   const [all] = await tx.rows<{ count: number; claims: string; hasRecords: number }>(sql`
     SELECT COUNT(*) AS count, SUM(claim) AS claims, MAX(has_records) AS hasRecords FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY)
     WHERE ${idsOf(reports)} AND server_id = ${idOf(owner.id)} AND status = 'running' AND cancel_requested = 0 AND has_children = 0
@@ -98,8 +98,8 @@ async function lockTogether(tx: Transaction, owner: Owner, reports: Report[]): P
   return { status: 'running', cancelled: 0, hasChildren: 0, hasRecords, historyRows: 0, claimedAt: new Date(0) };
 }
 
-async function lockEach(tx: Transaction, owner: Owner, reports: Report[]): Promise<(Standing | 'locked' | 'lost')[]> {
-  const locked = await tx.rows<Standing & { id: RowId; claim: number | null }>(sql`
+async function lockEach(tx: Transaction, owner: Owner, reports: Report[]): Promise<(HeldRow | 'locked' | 'lost')[]> {
+  const locked = await tx.rows<HeldRow & { id: RowId; claim: number | null }>(sql`
     SELECT id, IF(server_id = ${idOf(owner.id)}, claim, NULL) AS claim, status, cancel_requested AS cancelled,
       has_children AS hasChildren, has_records AS hasRecords, history_rows AS historyRows, claimed_at AS claimedAt
     FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idsOf(reports)} FOR UPDATE SKIP LOCKED`);

@@ -8,7 +8,7 @@ import type { Tables } from './tables.ts';
 import { transact } from './transaction.ts';
 
 /** As long as MySQL's own default wait for a row lock. */
-const LOCK_PATIENCE = 50_000;
+export const LOCK_PATIENCE = 50_000;
 
 interface Wiring {
   pool: Pool;

@@ -1,9 +1,8 @@
 import type { Knex } from 'knex';
 import type { ConnectionOptions, PoolOptions } from 'mysql2';
 import { z } from 'zod';
-import { TickrowError } from '../../model/errors.ts';
 import { validate } from '../../model/validate.ts';
-import { readTls, readUrl } from './url.ts';
+import { readTls, readUrl, refuse } from './url.ts';
 
 /**
  * A URL, mysql2 options, a mysql2 pool or a knex instance. A pool or an instance supplies its settings only.
@@ -54,10 +53,6 @@ interface Host {
   client?: { dialect?: string; config: Knex.Config; connectionSettings?: Options };
   pool?: Host;
   config?: { connectionConfig?: Options };
-}
-
-function refuse(problem: string): never {
-  throw new TickrowError('INVALID_ARGUMENT', `database: ${problem}`);
 }
 
 // The driver would throw these from a socket's callback, or quote the value.

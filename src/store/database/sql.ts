@@ -20,8 +20,10 @@ export const join = (pieces: readonly Sql[], separator: string) => raw(pieces.ma
 export const EMPTY = raw('');
 export const NOW = raw('UTC_TIMESTAMP(3)');
 
+export const plus = (time: Sql, ms: number) => sql`${time} + INTERVAL ${Math.round(ms) * 1000} MICROSECOND`;
+
 /** The database's time, this many milliseconds from now. */
-export const fromNow = (ms: number) => (ms === 0 ? NOW : sql`${NOW} + INTERVAL ${Math.round(ms) * 1000} MICROSECOND`);
+export const fromNow = (ms: number) => (ms === 0 ? NOW : plus(NOW, ms));
 
 // Anything else goes as hex, which reads the same under every sql_mode and connection character set, and in which no
 // ORM finds a placeholder.

@@ -13,8 +13,8 @@ const TLS_MODES: Record<string, SslOptions | undefined> = {
   ...{ acceptinvalidcerts: ENCRYPTED, skipverify: ENCRYPTED, verifyca: {} },
 };
 
-// Never quote the URL: it holds the password.
-function refuse(problem: string): never {
+/** Never quote the URL in `problem`: it holds the password. */
+export function refuse(problem: string): never {
   throw new TickrowError('INVALID_ARGUMENT', `database: ${problem}`);
 }
 

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { TickrowError } from '../../model/errors.ts';
-import { cut } from '../../model/recorded-error.ts';
+import { cut } from '../../model/text.ts';
 import { translate } from '../database/failure.ts';
 import { sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';

@@ -4,9 +4,9 @@ import { SLOT_PREFIX, type LockClaim, type LockStore } from '../../model/lock-st
 import { exactText } from '../../model/name.ts';
 import { errnoOf, NO_SUCH_TABLE } from '../database/failure.ts';
 import type { Changes, Database } from '../database/session.ts';
-import { join, NOW, sql, type Sql } from '../database/sql.ts';
+import { join, NOW, plus, sql, type Sql } from '../database/sql.ts';
 import { identifier } from '../database/tables.ts';
-import { isExactly, later, tableOperations } from './table.ts';
+import { isExactly, tableOperations } from './table.ts';
 
 const column = (usual: string) => exactText(64).default(usual);
 
@@ -85,11 +85,11 @@ export function shedlockTableStore(database: Database, options: z.output<typeof 
         WHEN ${lockUntil} <= ${now} OR ${columns.owner} = ${owner} THEN ${TAKEN} ELSE ${HELD} END`;
       const { insertId } = await send<Changes>(sql`
         INSERT INTO ${table} (${columns.name}, ${columns.owner}, ${lockedAt}, ${lockUntil})
-        VALUES (${name}, IF(LAST_INSERT_ID(${TAKEN}), ${owner}, ''), ${now}, ${later(now, ttl)})
+        VALUES (${name}, IF(LAST_INSERT_ID(${TAKEN}), ${owner}, ''), ${now}, ${plus(now, ttl)})
         ON DUPLICATE KEY UPDATE
           ${columns.owner} = IF(LAST_INSERT_ID(${outcome}) = ${TAKEN}, ${owner}, ${columns.owner}),
           ${lockedAt} = IF(${outcome} = ${TAKEN}, ${now}, ${lockedAt}),
-          ${lockUntil} = IF(${outcome} = ${TAKEN}, ${later(now, ttl)}, ${lockUntil})`);
+          ${lockUntil} = IF(${outcome} = ${TAKEN}, ${plus(now, ttl)}, ${lockUntil})`);
       if (insertId !== OTHER_SPELLING) return insertId === TAKEN ? { token: null } : null;
       const twin = `${JSON.stringify(name)} from a name that it has, which differs only in letter case or accents`;
       throw refusal('CONFLICT', `cannot tell ${twin}: use that spelling, or another name`);

@@ -1,6 +1,6 @@
 import type { HeldLock, LockClaim, LockStore } from '../../model/lock-store.ts';
 import type { Changes } from '../database/session.ts';
-import { sql, type Sql } from '../database/sql.ts';
+import { plus, sql, type Sql } from '../database/sql.ts';
 
 /** What Tickrow's table and ShedLock's have in common. */
 export interface LockTable {
@@ -13,8 +13,6 @@ export interface LockTable {
 }
 
 const PRUNE_BATCH = 1000;
-
-export const later = (now: Sql, ms: number) => sql`${now} + INTERVAL ${ms * 1000} MICROSECOND`;
 
 /** Compares byte for byte, whatever the column's character set and collation. */
 export const isExactly = (column: Sql, text: string) =>
@@ -35,8 +33,8 @@ export function tableOperations(layout: LockTable): Required<Omit<LockStore, 'ac
   }
 
   return {
-    extend: (claim, ttl) => setEnd(sql`GREATEST(${lockUntil}, ${later(now, ttl)})`, heldBy(claim)),
-    release: (claim, after) => setEnd(later(now, after), heldBy(claim)),
+    extend: (claim, ttl) => setEnd(sql`GREATEST(${lockUntil}, ${plus(now, ttl)})`, heldBy(claim)),
+    release: (claim, after) => setEnd(plus(now, after), heldBy(claim)),
     // Well in the past: a renewal that is waiting for the row read the clock before this statement did.
     forceRelease: (name) => setEnd(sql`LEAST(COALESCE(${lockedAt}, ${now}), ${now})`, held(name)),
     list: (after, limit) =>

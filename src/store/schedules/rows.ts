@@ -74,10 +74,6 @@ export async function lockOrCreate(tx: Transaction, name: string): Promise<Sched
   return (await lockSchedule(tx, name))!;
 }
 
-export async function readNow(tx: Transaction): Promise<number> {
-  return (await tx.rows<{ now: Date }>(sql`SELECT ${NOW} AS now`))[0]!.now.getTime();
-}
-
 export function readDigests(tx: Transaction, names: string[]) {
   return tx.rows<Pick<ScheduleRow, 'name' | 'source' | 'digest'>>(sql`
     SELECT name, source, digest FROM ${tx.tables.schedules} WHERE name IN (${names})`);
@@ -116,7 +112,7 @@ export function addOpenJobs(tx: Transaction, name: string, ids: string[]): void 
 }
 
 /** For each schedule, the ids of its unfinished jobs. */
-export async function readUnfinished(tx: Transaction, schedules: ScheduleRow[]): Promise<string[][]> {
+export async function readOpenJobs(tx: Transaction, schedules: ScheduleRow[]): Promise<string[][]> {
   const listed = schedules.map(({ openJobs }) => [...new Set(openJobs?.match(/\d+/g))]);
   if (listed.every((ids) => ids.length === 0)) return listed;
   const rows = await tx.rows<{ id: RowId }>(sql`

@@ -1,11 +1,12 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { BulkProgress } from '../../../admin/index.ts';
+import { counted } from '../../../model/text.ts';
 import { Opens } from '../../parts/action.tsx';
 import { FormDialog } from '../../parts/dialog.tsx';
 import type { Notice } from '../../parts/notices.tsx';
 import { Badge } from '../../parts/status.tsx';
 import { sendBulk } from '../../rest/client.ts';
-import { number, plural } from '../../state/format.ts';
+import { number } from '../../state/format.ts';
 import type { Query } from '../../state/route.ts';
 import type { JobRow } from './columns.tsx';
 import { describe } from './filters.tsx';
@@ -29,7 +30,7 @@ function BulkForm({ verb, ids, filter, onEnd }: BulkFormProps) {
     try {
       const { changed, refused, refusals } = await sendBulk(verb.name, body, setProgress, closed.signal);
       const left = refused > 0 ? ` ${number(refused)} stayed unchanged. ${refusals[0]!.message}.` : '';
-      return { text: `${verb.past} ${plural(changed, 'job')}.${left}`, failed: refused > 0 };
+      return { text: `${verb.past} ${counted(changed, 'job')}.${left}`, failed: refused > 0 };
     } catch (error) {
       if (closed.signal.aborted) return { text: 'Stopped. The jobs that were changed stay so.' };
       throw error;
@@ -38,7 +39,7 @@ function BulkForm({ verb, ids, filter, onEnd }: BulkFormProps) {
     }
   }
 
-  const what = ids ? plural(ids.length, 'job') : `all ${filter.status ?? verb.usual} jobs`;
+  const what = ids ? counted(ids.length, 'job') : `all ${filter.status ?? verb.usual} jobs`;
   const conditions = ids ? [] : describe(filter).filter(({ key }) => key !== 'status');
   return (
     <FormDialog
@@ -57,7 +58,7 @@ function BulkForm({ verb, ids, filter, onEnd }: BulkFormProps) {
       <p>{verb.consequence}</p>
       {progress && (
         <p role="status">
-          <b>{plural(progress.changed, 'job')} so far.</b> Closing this stops it.
+          <b>{counted(progress.changed, 'job')} so far.</b> Closing this stops it.
         </p>
       )}
     </FormDialog>
@@ -82,7 +83,9 @@ export function BulkBar({ selected, filter, clear }: { selected: JobRow[]; filte
           const ids = everything
             ? undefined
             : selected.filter(({ status }) => verb.statuses.includes(status)).map(({ id }) => id);
-          const applies = ids ? ids.length > 0 : named.every((status) => (verb.statuses as string[]).includes(status));
+          const applies = ids
+            ? ids.length > 0
+            : named.every((status) => (verb.statuses as readonly string[]).includes(status));
           const form = () => <BulkForm verb={verb} ids={ids} filter={filter} onEnd={clear} />;
           return (
             applies && <Opens key={verb.name} label={verb.label} look={verb.risky ? 'risky' : undefined} form={form} />

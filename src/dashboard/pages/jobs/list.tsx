@@ -1,8 +1,9 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Count, JobSummary, Page } from '../../../admin/index.ts';
+import type { JobSummary, Page } from '../../../admin/index.ts';
+import { sumOf } from '../../../model/counts.ts';
+import { STATUSES } from '../../../model/status.ts';
 import { Opens } from '../../parts/action.tsx';
 import { Card, Empty, Heading, Loaded, Pager, Tabs } from '../../parts/layout.tsx';
-import { STATUSES } from '../../parts/status.tsx';
 import { Table, type Column } from '../../parts/table.tsx';
 import { usePoll } from '../../rest/poll.ts';
 import { mayChange } from '../../rest/session.ts';
@@ -13,11 +14,6 @@ import { BulkBar } from './bulk.tsx';
 import { JOB_COLUMNS, type JobRow } from './columns.tsx';
 import { EnqueueForm } from './enqueue.tsx';
 import { filterOf, Filters } from './filters.tsx';
-
-const sum = (counts: Count[]): Count => ({
-  value: counts.reduce((total, { value }) => total + value, 0),
-  exact: counts.every(({ exact }) => exact),
-});
 
 function checkColumn(rows: JobRow[], selected: JobRow[], select: (rows: JobRow[]) => void): Column<JobRow> {
   const isSelected = (job: JobRow) => selected.some(({ id }) => id === job.id);
@@ -118,13 +114,13 @@ export function JobsPage() {
   const filter = filterOf(query);
   const tasks = useTasks().data?.items;
   // Counts are known for each task and status, and no finer.
-  const counted = Object.keys(filter).every((key) => key === 'status' || key === 'task')
+  const ofFilter = Object.keys(filter).every((key) => key === 'status' || key === 'task')
     ? tasks?.filter(({ name }) => name === (filter.task ?? name))
     : undefined;
   const tabs = STATUSES.map((status) => ({
     value: status,
     label: capital(status),
-    count: counted && count(sum(counted.map(({ counts }) => counts[status]))),
+    count: ofFilter && count(sumOf(ofFilter.map(({ counts }) => counts[status]))),
   }));
   return (
     <>

@@ -1,8 +1,9 @@
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { JobLogLine } from '../../../admin/index.ts';
+import { counted } from '../../../model/text.ts';
 import { Card } from '../../parts/layout.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { moment, plural, wallClock } from '../../state/format.ts';
+import { moment, wallClock } from '../../state/format.ts';
 import { zone } from '../../state/preferences.ts';
 
 const LEVELS = { debug: 'quiet', info: 'busy', warn: 'warn', error: 'bad' };
@@ -20,7 +21,7 @@ export function Logs({ lines }: { lines: Wire<JobLogLine>[] }) {
       title="Logs"
       aside={
         <span class="muted">
-          {plural(lines.length, 'line')}, {zone.value}
+          {counted(lines.length, 'line')}, {zone.value}
         </span>
       }
     >

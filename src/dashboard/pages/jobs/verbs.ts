@@ -1,4 +1,4 @@
-import type { JobStatus } from '../../../model/status.ts';
+import { UNFINISHED, type JobStatus } from '../../../model/status.ts';
 import { path, send } from '../../rest/client.ts';
 
 export interface Verb {
@@ -8,7 +8,7 @@ export interface Verb {
   past: string;
   risky: boolean;
   /** The statuses that it can change. */
-  statuses: JobStatus[];
+  statuses: readonly JobStatus[];
   /** What a filter with no status takes. */
   usual: string;
   consequence: string;
@@ -29,7 +29,7 @@ export const CANCEL: Verb = {
   label: 'Cancel',
   past: 'Cancelled',
   risky: true,
-  statuses: ['pending', 'waiting', 'running'],
+  statuses: UNFINISHED,
   usual: 'unfinished',
   consequence: 'A running job is asked to stop. Jobs that depend on a cancelled one are cancelled too.',
 };

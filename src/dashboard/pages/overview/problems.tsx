@@ -1,8 +1,9 @@
 import type { Problem, Stats } from '../../../admin/index.ts';
+import { counted } from '../../../model/text.ts';
 import { Callout } from '../../parts/status.tsx';
 import type { Wire } from '../../rest/client.ts';
 import { outages } from '../../rest/poll.ts';
-import { number, plural } from '../../state/format.ts';
+import { number } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
 
 const LISTS: Record<Problem['code'], string> = {
@@ -26,7 +27,7 @@ export function Problems({ stats: { problems, servers, schedules } }: { stats: W
   if (problems.length === 0) {
     // An old answer is no ground for reassurance.
     if (outages.value.length > 0) return null;
-    const summary = `${plural(servers.live, 'live server')}, ${plural(schedules.total, 'schedule')}`;
+    const summary = `${counted(servers.live, 'live server')}, ${counted(schedules.total, 'schedule')}`;
     return (
       <Callout tone="good" icon="done" title="Nothing needs attention" action={<span class="muted">{summary}</span>} />
     );
@@ -36,7 +37,7 @@ export function Problems({ stats: { problems, servers, schedules } }: { stats: W
       <Callout
         tone="bad"
         icon="warning"
-        title={`${plural(problems.length, 'problem')} ${problems.length === 1 ? 'needs' : 'need'} attention`}
+        title={`${counted(problems.length, 'problem')} ${problems.length === 1 ? 'needs' : 'need'} attention`}
       >
         {problems.map((problem) => (
           <p key={problem.code} data-row>

@@ -1,9 +1,10 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { Stats } from '../../../admin/index.ts';
+import { counted } from '../../../model/text.ts';
 import { Meter } from '../../parts/status.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { count, number, plural, wholeSpan } from '../../state/format.ts';
+import { count, number, wholeSpan } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
 
 const MOST_SAMPLES = 60;
@@ -56,7 +57,7 @@ export function Tiles({ stats: { now, counts, backlog, lag, servers } }: { stats
       <Tile
         label="Running"
         {...jobs('running')}
-        note={`${number(servers.slots)} slots, ${plural(servers.live, 'server')}`}
+        note={`${number(servers.slots)} slots, ${counted(servers.live, 'server')}`}
       >
         <Meter value={counts.running.value} max={servers.slots} label="Slots in use" />
       </Tile>

@@ -1,11 +1,12 @@
 import type { ScheduleDetails } from '../../../admin/index.ts';
+import { counted } from '../../../model/text.ts';
 import type { Backfilled } from '../../../schedules/backfill.ts';
 import { Confirms, Opens, Pause } from '../../parts/action.tsx';
 import { FormDialog } from '../../parts/dialog.tsx';
 import { TimeField, type Values } from '../../parts/fields.tsx';
 import { path, send, type Wire } from '../../rest/client.ts';
 import { now } from '../../state/clock.ts';
-import { fromInput, number, plural } from '../../state/format.ts';
+import { fromInput, number } from '../../state/format.ts';
 import { go, to } from '../../state/route.ts';
 import type { ScheduleRow } from './columns.tsx';
 import { ScheduleEditor } from './editor.tsx';
@@ -43,7 +44,7 @@ function BackfillForm({ name, until }: { name: string; until: number }) {
     const range = { from: fromInput(values.from), to: fromInput(values.to) };
     const { periods, ids } = await send<Backfilled>('POST', path`schedules/${name}/backfill`, range);
     if (periods === 0) throw new Error('No past period lies in this range.');
-    return `Queued ${number(ids.length)} of ${plural(periods, 'period')}.${ids.length < periods ? ' The rest are done or under way.' : ''}`;
+    return `Queued ${number(ids.length)} of ${counted(periods, 'period')}.${ids.length < periods ? ' The rest are done or under way.' : ''}`;
   }
   return (
     <FormDialog title={`Backfill ${name}`} verb="Backfill" submit={submit}>

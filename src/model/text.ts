@@ -1,3 +1,12 @@
+/** At most `longest` characters that any database and terminal can take as text. */
+export function cut(text: string, longest: number): string {
+  const kept = text.length > longest ? `${text.slice(0, longest - 1)}…` : text;
+  return kept.toWellFormed().replaceAll('\0', '\uFFFD');
+}
+
+/** A caller's text for an error message: cut short, and with nothing that a terminal would act on. */
+export const quote = (text: string): string => JSON.stringify(cut(text, 81).replace(/\p{C}/gu, '\uFFFD'));
+
 /** Such as "1 job" and "12,000 jobs". */
 export const counted = (count: number, noun: string) =>
   `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { TickrowError } from '../model/errors.ts';
+import { TickrowError } from './errors.ts';
+import { wholeNumber } from './validate.ts';
 
 export interface PageOptions {
   /** At most this many items, up to 1,000. The default is 50. */
@@ -14,17 +15,12 @@ export interface Page<Item> {
   next: string | null;
 }
 
-/** A whole number, which may come as the text of a query string or an argument. */
-export const wholeNumber = (least: number, most: number) =>
-  z.preprocess(
-    (value) => (typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value),
-    z.int().min(least).max(most),
-  );
-
 export const pageOptions = {
   limit: wholeNumber(1, 1000).default(50).describe('At most this many items'),
   cursor: z.string().max(2000).nullish().describe('The `next` of the page before, with the same filter'),
 };
+
+export const pageQuery = z.strictObject(pageOptions);
 
 export const writeCursor = (position: unknown) => Buffer.from(JSON.stringify(position)).toString('base64url');
 
