@@ -77,6 +77,8 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       'no-console': 'error',
+      'no-sequences': ['error', { allowInParentheses: false }],
+      curly: ['error', 'multi-line'],
       'no-restricted-syntax': ['error', ...SHIPPED_AS_COMMONJS, ...A_GOOD_GUEST],
       '@typescript-eslint/consistent-type-imports': ['error', { disallowTypeAnnotations: false }],
       // An async function without await is how a thrown error becomes a rejection.

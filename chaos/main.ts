@@ -3,7 +3,7 @@ import { Command, Option } from 'commander';
 import { z } from 'zod';
 import { positiveDuration } from '../src/model/duration.ts';
 import { validate } from '../src/model/validate.ts';
-import { groupBy } from '../src/runtime/batches.ts';
+import { groupBy } from '../src/runtime/groups.ts';
 import { FAULT_NAMES } from './driver/faults.ts';
 import type { Struck } from './driver/plan.ts';
 import { SABOTAGE } from './driver/sabotage.ts';

@@ -47,7 +47,9 @@ export function createScheduler(options: SchedulerOptions): Scheduler {
   const events = new Events(log);
   const idle = { started: false, heartbeatAge: null, claiming: false, serverId: null, running: 0, concurrency };
   const context: Context = {
-    ...{ store, log, events },
+    store,
+    log,
+    events,
     signals: {
       added: (task, lane, backdated) => lifecycle.server?.signals.added(task, lane, backdated),
       carry: (jobs) => lifecycle.server?.signals.carry(jobs),

@@ -1,4 +1,4 @@
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 import { faultOf } from '../driver/faults.ts';
 import { FROZEN_AFTER } from '../workload.ts';
 import { crowdsBy } from './crowding.ts';

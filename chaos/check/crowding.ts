@@ -1,4 +1,4 @@
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 
 /** Gives each group of more than `limit` items that were under way at one moment. */
 export function* crowds<T>(items: T[], limit: number, span: (item: T) => [from: number, to: number]): Generator<T[]> {

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 import type { Life } from '../driver/host.ts';
 import type { Struck } from '../driver/plan.ts';
 import { readJournal, type Ending, type Entry } from '../journal.ts';

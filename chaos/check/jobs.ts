@@ -1,4 +1,4 @@
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 import { BACKOFF, optionsOf, SNOOZE } from '../workload.ts';
 import { markOf, nameOf, type Evidence, type Rule } from './evidence.ts';
 import type { JobRow } from './tables.ts';

@@ -1,4 +1,4 @@
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 import { LOCKS, SCHEDULES, SLOTS, TASKS } from '../workload.ts';
 import { crowds, crowdsBy } from './crowding.ts';
 import { liveUntil, markOf, nameOf, type Rule, type Run } from './evidence.ts';

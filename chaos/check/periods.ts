@@ -1,4 +1,4 @@
-import { groupBy } from '../../src/runtime/batches.ts';
+import { groupBy } from '../../src/runtime/groups.ts';
 import { SCHEDULES } from '../workload.ts';
 import type { Evidence, Rule } from './evidence.ts';
 

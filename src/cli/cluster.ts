@@ -41,7 +41,7 @@ const lockTable = (locks: HeldLock[]) =>
     OWNER: (lock) => lock.owner,
     SINCE: (lock) => lock.lockedAt,
     UNTIL: (lock) => lock.lockedUntil,
-  }) || 'No locks are held';
+  });
 
 export function defineTasks(parent: Command): void {
   const list = addList(parent, 'list tasks with their counts');
@@ -66,6 +66,8 @@ export function defineServers(parent: Command): void {
 
 export function defineLocks(parent: Command): void {
   const list = addPageOptions(addList(parent, 'list the locks that are held'));
-  list.action(withScheduler(({ locks }) => printPage(list, (page) => locks.list(page), lockTable)));
+  list.action(
+    withScheduler(({ locks }) => printPage(list, (page) => locks.list(page), lockTable, 'No locks are held')),
+  );
   addSwitch(parent, 'release', 'free a lock, whoever holds it', 'released', releaseLock);
 }

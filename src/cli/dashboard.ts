@@ -42,8 +42,9 @@ async function serve(command: Command): Promise<void> {
     await once(server.listen(port, host), 'listening');
     const signal = firstSignal();
     const { address, family, port: bound } = server.address() as AddressInfo;
-    if (!/^(127\.|::1$)/.test(address))
+    if (!/^(127\.|::1$)/.test(address)) {
       say('Other hosts can connect, and the token travels unencrypted: add a TLS proxy');
+    }
     // A token of the user's own lasts, so it stays out of whatever keeps this output.
     const fragment = flags.token === undefined ? `#token=${token}` : '';
     const url = `http://${family === 'IPv6' ? `[${address}]` : address}:${bound}/${fragment}`;

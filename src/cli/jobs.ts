@@ -32,13 +32,7 @@ const addFilter = (command: Command) =>
 function addReads(jobs: Command): void {
   const list = addPageOptions(addFilter(addList(jobs, 'find jobs')));
   list.action(
-    withScheduler((scheduler) =>
-      printPage(
-        list,
-        (query) => scheduler.jobs.list(query),
-        (items) => jobTable(items) || 'No jobs',
-      ),
-    ),
+    withScheduler((scheduler) => printPage(list, (query) => scheduler.jobs.list(query), jobTable, 'No jobs')),
   );
 
   const get = jobs.command('get <id>').description('show a job with its payload, result, attempts and logs');

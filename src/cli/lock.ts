@@ -1,6 +1,5 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import { z } from 'zod';
-import type { Locks } from '../locks/locks.ts';
 import type { Lock } from '../locks/with-lock.ts';
 import { duration, positiveDuration } from '../model/duration.ts';
 import { validate, wholeNumber } from '../model/validate.ts';
@@ -8,8 +7,7 @@ import { createLoop } from '../runtime/loop.ts';
 import { withUnit } from './arguments.ts';
 import { say } from './exit.ts';
 import { Supervisor } from './lock-supervisor.ts';
-
-type Open = () => Pick<Locks, 'withLock'> & { stop(): Promise<unknown> };
+import { open } from './open.ts';
 
 /** As timeout(1) exits when it has stopped a command. */
 const LOST = 124;
@@ -33,9 +31,8 @@ interface Flags {
 }
 
 /** `tickrow lock`. It sets `process.exitCode`, and rejects if the store fails before the command starts. */
-export function lockCommand(open: Open): Command {
-  return new Command('lock')
-    .summary('run a command on one host at a time')
+export function defineLock(command: Command): void {
+  command
     .description(
       'Run a command, without a shell, unless another host holds the lock. It is stopped if the lock is lost.',
     )
@@ -47,24 +44,25 @@ export function lockCommand(open: Open): Command {
     .option('--keep-alive', 'renew the lock while the command runs')
     .option('--kill-after <duration>', 'from SIGTERM to SIGKILL, once the lock is lost', withUnit, '10s')
     .option('--held-status <status>', 'the exit status when another holds the lock', '0')
-    .action(async (name: string, command: [string, ...string[]], flags: Flags) => {
-      process.exitCode = await runLocked(open, name, command, flags);
+    .action(async (name: string, words: [string, ...string[]]) => {
+      process.exitCode = await runLocked(command, name, words);
     });
 }
 
-async function runLocked(open: Open, name: string, command: [string, ...string[]], given: Flags): Promise<number> {
-  const { atMost, atLeast, killAfter, heldStatus, keepAlive } = given;
+async function runLocked(command: Command, name: string, words: [string, ...string[]]): Promise<number> {
+  const { atMost, atLeast, killAfter, heldStatus, keepAlive } = command.opts<Flags>();
   const named = { '--at-most': atMost, '--at-least': atLeast, '--kill-after': killAfter, '--held-status': heldStatus };
   const flags = validate(flagsSchema, named, 'lock');
   const terms = { atMostFor: flags['--at-most'], atLeastFor: flags['--at-least'], keepAlive };
 
-  const scheduler = open();
+  // A crontab may be all that uses this database, so this command alone makes the tables.
+  const scheduler = open(command, { migrate: true });
   const supervisor = new Supervisor(flags['--kill-after']);
   async function work(lock: Lock) {
     const checks = checkRegularly(lock);
     lock.signal.addEventListener('abort', () => say((lock.signal.reason as Error).message));
     const env = { TICKROW_LOCK_TOKEN: String(lock.token) };
-    const status = await supervisor.run(command, env, lock.signal).finally(() => void checks.stop());
+    const status = await supervisor.run(words, env, lock.signal).finally(() => void checks.stop());
     return lock.signal.aborted ? LOST : status;
   }
 

@@ -17,13 +17,8 @@ const COMMANDS: Record<string, [summary: string, load: () => Promise<Define>]> =
   migrate: ['make or upgrade the tables', async () => (await import('./migrate.ts')).defineMigrate],
   dashboard: ['serve the dashboard and the REST API', async () => (await import('./dashboard.ts')).defineDashboard],
   work: ['run a module’s scheduler as a server', async () => (await import('./work.ts')).defineWork],
+  lock: ['run a command on one host at a time', async () => (await import('./lock.ts')).defineLock],
 };
-
-async function addLock(program: Command): Promise<void> {
-  const [{ lockCommand }, { open }] = await Promise.all([import('./lock.ts'), import('./open.ts')]);
-  // A crontab may be all that uses this database, so this command alone makes the tables.
-  program.addCommand(lockCommand(() => open(program, { migrate: true })).copyInheritedSettings(program));
-}
 
 async function main(words: string[]): Promise<void> {
   const program = new Command('tickrow')
@@ -39,11 +34,9 @@ async function main(words: string[]): Promise<void> {
 
   // A command that is not named needs only its summary, so its libraries are not loaded.
   for (const [name, [summary, load]] of Object.entries(COMMANDS)) {
-    const command = program.command(name).description(summary);
+    const command = program.command(name).summary(summary).description(summary);
     if (words.includes(name)) (await load())(command);
   }
-  if (words.includes('lock')) await addLock(program);
-  else program.command('lock').description('run a command on one host at a time');
 
   await program.parseAsync(words, { from: 'user' });
 }

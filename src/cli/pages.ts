@@ -25,6 +25,7 @@ export async function printPage<Item>(
   command: Command,
   list: (query: PageOptions) => Promise<Page<Item>>,
   render: (items: Item[]) => string,
+  whenEmpty: string,
 ): Promise<void> {
   const query = command.opts<PageOptions & { limit: number }>();
   const page = await list(query);
@@ -33,6 +34,6 @@ export async function printPage<Item>(
     page.items.push(...more.items);
     page.next = more.next;
   }
-  print(command, page, ({ items }) => render(items));
+  print(command, page, ({ items }) => render(items) || whenEmpty);
   if (page.next !== null && !wantsJson(command)) say(`For more, add --cursor ${page.next}`);
 }

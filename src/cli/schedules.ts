@@ -19,13 +19,7 @@ function addReads(parent: Command): void {
       .option('--state <state>', SCHEDULE_STATES.join(', ')),
   );
   list.action(
-    withScheduler(({ schedules }) =>
-      printPage(
-        list,
-        (query) => schedules.list(query),
-        (items) => scheduleTable(items) || 'No schedules',
-      ),
-    ),
+    withScheduler(({ schedules }) => printPage(list, (query) => schedules.list(query), scheduleTable, 'No schedules')),
   );
 
   const get = parent.command('get <name>').description('show a schedule with its latest periods and next runs');
@@ -36,11 +30,7 @@ function addReads(parent: Command): void {
   const periods = addPageOptions(parent.command('periods <name>').description('list what became of each period'));
   periods.action(
     withScheduler(({ schedules }, name: string) =>
-      printPage(
-        periods,
-        (page) => schedules.periods(name, page),
-        (items) => periodTable(items) || 'No periods yet',
-      ),
+      printPage(periods, (page) => schedules.periods(name, page), periodTable, 'No periods yet'),
     ),
   );
 }

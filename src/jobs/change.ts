@@ -1,8 +1,8 @@
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { cancel, remove, type Changed } from '../store/jobs/change.ts';
-import { settle } from '../store/jobs/dependencies.ts';
 import { retry } from '../store/jobs/retry.ts';
+import { settle } from '../store/jobs/settle.ts';
 
 /** Each of these takes a batch of about 1,000 ids at most, and changes it in one transaction. */
 const change =

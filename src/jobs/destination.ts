@@ -1,7 +1,8 @@
-import { groupBy } from '../runtime/batches.ts';
+import { groupBy } from '../runtime/groups.ts';
 import type { Context } from '../store/context.ts';
+import { addJobsInside } from '../store/jobs/add-inside.ts';
 import { addJobs, isPlain, type Enqueued } from '../store/jobs/add.ts';
-import { addJobsInside, type HostTransaction } from '../store/jobs/host.ts';
+import type { HostTransaction } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
 import { Merger } from './merger.ts';
 
@@ -53,8 +54,9 @@ export function toDatabase({ store, signals }: Context): Destination {
       const results = await (transaction ? addJobsInside(store, transaction, jobs) : addJobs(store.client, jobs));
       if (!transaction) announce(jobs);
       // Only knex tells when it has committed. The probe finds the others.
-      else if ('executionPromise' in transaction)
+      else if ('executionPromise' in transaction) {
         transaction.executionPromise.then(() => announce(jobs)).catch(() => {});
+      }
       return results;
     },
   };

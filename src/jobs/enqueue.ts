@@ -2,10 +2,11 @@ import { z } from 'zod';
 import { jobOptions, type JobOptions } from '../model/enqueue-options.ts';
 import { TickrowError } from '../model/errors.ts';
 import { encodePayload } from '../model/json.ts';
-import { checkPayload, resolveTask, type Task } from '../model/task.ts';
+import { checkPayload } from '../model/payload.ts';
+import { resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
-import { checkHostTransaction, type HostTransaction } from '../store/jobs/host.ts';
+import { driverOf, type HostTransaction } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
 import type { Destination } from './destination.ts';
 
@@ -44,8 +45,9 @@ const eachOption = aFunction<NonNullable<EnqueueManyOptions['each']>>().optional
 /** A Date or a promise has no keys, and would pass for no options at all. */
 function asOptions<Options extends object>(options: Options | undefined, what: string): Partial<Options> {
   if (options === undefined) return {};
-  if ('query' in Object(options) || 'isTransaction' in Object(options))
+  if ('query' in Object(options) || 'isTransaction' in Object(options)) {
     throw new TickrowError('INVALID_ARGUMENT', `${what}: pass a transaction as an option: { transaction }`);
+  }
   if (Object.prototype.toString.call(options) === '[object Object]') return options;
   throw new TickrowError('INVALID_ARGUMENT', `${what}: expected an object of options`);
 }
@@ -53,7 +55,7 @@ function asOptions<Options extends object>(options: Options | undefined, what: s
 function readOptions(options: EnqueueOptions | undefined, what: string) {
   if (options === undefined) return {};
   const { transaction, ...rest } = asOptions(options, what);
-  if (transaction !== undefined) checkHostTransaction(transaction);
+  if (transaction !== undefined) driverOf(transaction); // Refuses a pool before any work is done.
   return { transaction, settings: validate(jobOptions, rest, what) };
 }
 
@@ -83,8 +85,9 @@ export function createProducer(destination: Destination, known?: Known): Produce
     async enqueueMany(named: Task | string, payloads: unknown, options?: EnqueueManyOptions<never>) {
       const task = resolveTask(named, known);
       const list = validate(manyPayloads, payloads, 'enqueueMany');
-      if (list.length > MOST_JOBS)
+      if (list.length > MOST_JOBS) {
         throw new TickrowError('TOO_LARGE', 'enqueueMany takes at most 1,000,000 jobs a call');
+      }
       const { each, ...forAll } = asOptions(options, 'enqueueMany');
       const optionsOf = validate(eachOption, each, 'enqueueMany: each');
       const { transaction, settings } = readOptions(forAll, 'enqueueMany');
@@ -99,8 +102,9 @@ export function createProducer(destination: Destination, known?: Known): Produce
           : settings;
         jobs.push({ task: task.name, payload: encodePayload(payload, what), ...own });
         edges += own?.dependsOn?.length ?? 0;
-        if (edges > MOST_EDGES)
+        if (edges > MOST_EDGES) {
           throw new TickrowError('TOO_LARGE', 'enqueueMany takes at most 1,000,000 dependencies a call');
+        }
         const checked = checkPayload(task, payload, what);
         if (checked instanceof Promise) await checked;
       }

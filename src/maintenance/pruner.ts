@@ -5,7 +5,7 @@ import type { StoredTaskSettings } from '../model/task.ts';
 import type { Position } from '../store/claims/position.ts';
 import type { Database } from '../store/database/session.ts';
 import { pruneBatch, readOldest, type Expiry } from '../store/jobs/prune.ts';
-import { forgetServers } from '../store/servers.ts';
+import { forgetServers } from '../store/servers/roster.ts';
 import { forgetCounts } from '../store/stats.ts';
 
 /** Rows that had to be passed over are looked at again this often. */

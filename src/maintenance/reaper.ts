@@ -3,9 +3,9 @@ import { CANCELLED, isSuspect, type Outcome } from '../model/outcome.ts';
 import { batches } from '../runtime/batches.ts';
 import { lockStale, runningOn, writeCrashes, type Stale } from '../store/claims/reap.ts';
 import type { Context } from '../store/context.ts';
-import type { RowId } from '../store/database/ids.ts';
+import { idsOf, type RowId } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
-import { declarationsOf, endServer, readServers, type ServerRow } from '../store/servers.ts';
+import { declarationsOf, endServer, readServers, type ServerRow } from '../store/servers/roster.ts';
 import { readTaskSettings } from '../store/tasks.ts';
 import type { Tally } from '../worker/tally.ts';
 
@@ -35,6 +35,25 @@ async function readTasks(tx: Transaction, serverId: RowId, names: string[]): Pro
   return new Map([...latest, ...(own?.declared.tasks ?? [])]);
 }
 
+async function reapBatch(tx: Transaction, serverId: RowId, batch: { id: RowId; task: string }[], judge: Judge) {
+  const names = batch.map((job) => job.task);
+  // The verdict comes after the locks, so that it cannot be older than the claims that it ends.
+  const [jobs, servers, tasks] = await Promise.all([
+    lockStale(tx, serverId, idsOf(batch)),
+    readServers(tx, serverId),
+    readTasks(tx, serverId, names),
+  ]);
+  const server = servers.find((row) => row.id === serverId);
+  const verdict = server && !server.ended ? judge(server, servers) : 'dead';
+  if (verdict === 'alive') return [];
+  const what = verdict === 'dead' ? 'died' : 'froze or was cut off';
+  const crashed = jobs
+    .filter((job) => verdict === 'dead' || server!.silentFor >= (tasks.get(job.task)?.timeout ?? 0))
+    .map((job) => ({ ...job, outcome: crashOutcome(job, tasks.get(job.task)?.once === true, what) }));
+  writeCrashes(tx, server?.name ?? null, crashed);
+  return crashed;
+}
+
 /** Frees the running jobs of a server that seems to be gone, and marks it as lost once none is left. */
 export async function reap(context: Context, tally: Tally, serverId: RowId, judge: Judge): Promise<void> {
   const db = context.store.engine;
@@ -46,37 +65,7 @@ export async function reap(context: Context, tally: Tally, serverId: RowId, judg
 
   let left = running.length;
   for (const batch of batches(running, 1000)) {
-    const reaped = await db.transaction(async (tx) => {
-      // The verdict comes after the locks, so that it cannot be older than the claims that it ends.
-      const [jobs, now, tasks] = await Promise.all([
-        lockStale(
-          tx,
-          serverId,
-          batch.map((job) => job.id),
-        ),
-        readServers(tx, serverId),
-        readTasks(
-          tx,
-          serverId,
-          batch.map((job) => job.task),
-        ),
-      ]);
-      const current = now.find((row) => row.id === serverId);
-      const verdict = current && !current.ended ? judge(current, now) : 'dead';
-      if (verdict === 'alive') return [];
-      const crashed = jobs
-        .filter((job) => verdict === 'dead' || current!.silentFor >= (tasks.get(job.task)?.timeout ?? 0))
-        .map((job) => ({
-          ...job,
-          outcome: crashOutcome(
-            job,
-            tasks.get(job.task)?.once === true,
-            verdict === 'dead' ? 'died' : 'froze or was cut off',
-          ),
-        }));
-      writeCrashes(tx, server?.name ?? null, crashed);
-      return crashed;
-    });
+    const reaped = await db.transaction((tx) => reapBatch(tx, serverId, batch, judge));
     left -= reaped.length;
     announce(context, tally, server?.name ?? null, reaped);
   }

@@ -15,15 +15,16 @@ function findFault(value: unknown, depth: number, budget: { left: number }): Fau
   if (typeof value === 'string') budget.left -= value.length;
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : { path: [], problem: `is ${value}` };
-  if (typeof value !== 'object')
+  if (typeof value !== 'object') {
     return { path: [], problem: value === undefined ? 'is undefined' : `is a ${typeof value}` };
+  }
   if (depth >= DEEPEST_JSON) return { path: [], problem: `is circular, or nested over ${DEEPEST_JSON} deep` };
 
   if (Array.isArray(value)) {
     if ('toJSON' in value) return { path: [], problem: 'has a toJSON method' };
     for (let index = 0; index < value.length && budget.left >= 0; index++) {
       const fault = findFault(value[index], depth + 1, budget);
-      if (fault) return (fault.path.unshift(index), fault);
+      if (fault) return { ...fault, path: [index, ...fault.path] };
     }
     return undefined;
   }
@@ -38,7 +39,7 @@ function findFault(value: unknown, depth: number, budget: { left: number }): Fau
     if (inner === undefined) continue;
     budget.left -= key.length;
     const fault = findFault(inner, depth + 1, budget);
-    if (fault) return (fault.path.unshift(key), fault);
+    if (fault) return { ...fault, path: [key, ...fault.path] };
   }
   return undefined;
 }
@@ -98,7 +99,7 @@ export function decodeJson(text: string | null, what = 'payload'): unknown {
 }
 
 /** Undefined for NULL, and for text that is not JSON: one row that was edited by hand must not break a list. */
-export function readStored<Value>(text: string | null | undefined): Value | undefined {
+export function tryJson<Value>(text: string | null | undefined): Value | undefined {
   try {
     return text == null ? undefined : (JSON.parse(text) as Value);
   } catch {

@@ -3,7 +3,6 @@ import { z } from 'zod';
 import { backoff, type Backoff } from './backoff.ts';
 import { positiveDuration, type Duration } from './duration.ts';
 import { TickrowError } from './errors.ts';
-import { showPath } from './json.ts';
 import { keep, type Keep } from './keep.ts';
 import { name as taskName } from './name.ts';
 import { runOn, type RunOn } from './run-on.ts';
@@ -94,34 +93,4 @@ export function resolveTask(task: unknown, known?: (name: string) => Task | unde
   if (typeof task === 'string') return known?.(task) ?? defineTask(task);
   if ((task as Task | null)?.settings) return task as Task;
   throw new TickrowError('INVALID_ARGUMENT', 'task: expected what defineTask returned, or the name of a task');
-}
-
-/** Gives the schema's output for a payload. It is synchronous unless the schema is not. */
-export function checkPayload(
-  { name, settings }: Task,
-  payload: unknown,
-  what = 'payload',
-): { value: unknown } | Promise<{ value: unknown }> {
-  if (!settings.schema) return { value: payload };
-  const accept = (result: StandardSchemaV1.Result<unknown>) => {
-    if (!result.issues) return result;
-    const problems = result.issues.slice(0, 5).map(({ path = [], message }) => {
-      const keys = path.map((step) => (typeof step === 'object' ? step.key : step));
-      return `${showPath(what, keys)}: ${withoutValue(message, payload, keys).slice(0, 300)}`;
-    });
-    throw new TickrowError('INVALID_PAYLOAD', `The payload does not fit task ${name}: ${problems.join('; ')}`);
-  };
-  const result = settings.schema['~standard'].validate(payload);
-  return 'then' in result ? Promise.resolve(result).then(accept) : accept(result);
-}
-
-// Valibot and ArkType quote the value that they refused, and payloads stay out of errors.
-function withoutValue(message: string, payload: unknown, keys: PropertyKey[]): string {
-  const value = keys.reduce((outer, key) => (outer as Record<PropertyKey, unknown> | undefined)?.[key], payload);
-  const text = typeof value === 'string' || typeof value === 'number' ? String(value) : '';
-  // What they quote may have been transformed on its way, so it is also found by their wording.
-  const quoted = message
-    .replace(/(\breceived:? |\(was )(".*"|-?\d[\d.e+-]*)/is, '$1…')
-    .replaceAll(JSON.stringify(text), '"…"');
-  return text.length > 3 ? quoted.replaceAll(text, '…') : quoted;
 }

@@ -59,11 +59,12 @@ export class Events {
 
   on<Name extends EventName>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.#listeners.get(name);
-    if (!listeners)
+    if (!listeners) {
       throw new TickrowError(
         'INVALID_ARGUMENT',
         `on: unknown event ${JSON.stringify(name)}. There are ${NAMES.join(', ')}`,
       );
+    }
     if (typeof listener !== 'function') throw new TickrowError('INVALID_ARGUMENT', 'on: expected a function');
     listeners.add(listener);
     return () => this.off(name, listener);

@@ -5,23 +5,18 @@ import { instant, type Instant } from '../model/instant.ts';
 import { encodePayload } from '../model/json.ts';
 import { PERIOD_LANE } from '../model/lane.ts';
 import { name as anyName } from '../model/name.ts';
+import { checkPayload } from '../model/payload.ts';
 import { defineSchedule, scheduleOptions, type ScheduleOptions } from '../model/schedule.ts';
-import { checkPayload, resolveTask, type Task } from '../model/task.ts';
+import { resolveTask, type Task } from '../model/task.ts';
 import { validate } from '../model/validate.ts';
 import { readNow } from '../store/clock.ts';
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
+import { addOpenJobs } from '../store/schedules/open-jobs.ts';
 import { insertPeriods, periodJob } from '../store/schedules/periods.ts';
-import {
-  addOpenJobs,
-  deleteSchedule,
-  lockOrCreate,
-  lockSchedule,
-  setPaused,
-  type ScheduleRow,
-} from '../store/schedules/rows.ts';
-import { liveDeclarations } from '../store/servers.ts';
+import { deleteSchedule, lockOrCreate, lockSchedule, setPaused, type ScheduleRow } from '../store/schedules/rows.ts';
+import { liveDeclarations } from '../store/servers/roster.ts';
 import { backfill, type Backfilled } from './backfill.ts';
 import { announceFirings, fire, readRule } from './fire.ts';
 import { redefine } from './redefine.ts';
@@ -104,8 +99,9 @@ export function createSchedulesWrite(context: Context, known: (name: string) => 
       const given = validate(scheduleInput, input, 'schedules.put');
       const task = resolveTask(given.task, known);
       const payload = encodePayload(given.payload);
-      if (Buffer.byteLength(payload ?? '') > LARGEST_PAYLOAD)
+      if (Buffer.byteLength(payload ?? '') > LARGEST_PAYLOAD) {
         throw new TickrowError('TOO_LARGE', 'A schedule’s payload is at most 256 KiB as JSON');
+      }
       await checkPayload(task, given.payload);
       const definition = defineSchedule(given.name, task.name, payload, given);
       const { created, firings } = await store.client.transaction(async (tx) => {

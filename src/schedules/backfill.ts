@@ -1,10 +1,12 @@
 import { TickrowError } from '../model/errors.ts';
 import { batches } from '../runtime/batches.ts';
 import { readNow } from '../store/clock.ts';
+import { idsOf } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { retry } from '../store/jobs/retry.ts';
+import { addOpenJobs } from '../store/schedules/open-jobs.ts';
 import { insertPeriods, periodJob, readPeriodJobs } from '../store/schedules/periods.ts';
-import { addOpenJobs, type ScheduleRow } from '../store/schedules/rows.ts';
+import type { ScheduleRow } from '../store/schedules/rows.ts';
 import { readRule } from './fire.ts';
 
 const MOST_PERIODS = 10_000;
@@ -40,14 +42,9 @@ export async function backfill(tx: Transaction, schedule: ScheduleRow, from: num
 
   const unsuccessful = [...known.values()].filter(({ status }) => status === 'failed' || status === 'cancelled');
   const retried = new Set<string>();
-  for (const batch of batches(unsuccessful, 1000)) {
-    for (const id of (
-      await retry(
-        tx,
-        batch.map((job) => job.id),
-      )
-    ).changed)
-      retried.add(id);
+  for (const batch of batches(idsOf(unsuccessful), 1000)) {
+    const { changed } = await retry(tx, batch);
+    for (const id of changed) retried.add(id);
   }
   let next = 0;
   const ids = periods.flatMap((period) => {

@@ -1,10 +1,11 @@
 import type { ScheduleDefinition } from '../model/schedule.ts';
-import { batches, groupBy } from '../runtime/batches.ts';
+import { batches } from '../runtime/batches.ts';
+import { groupBy } from '../runtime/groups.ts';
 import type { Context } from '../store/context.ts';
 import { compareIds, type RowId } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { lockOrCreate, readDigests } from '../store/schedules/rows.ts';
-import { liveDeclarations } from '../store/servers.ts';
+import { liveDeclarations } from '../store/servers/roster.ts';
 import { announceFirings } from './fire.ts';
 import { redefine } from './redefine.ts';
 

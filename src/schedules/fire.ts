@@ -5,8 +5,9 @@ import { planPeriods, SKIP_REASONS } from '../model/periods.ts';
 import type { ScheduleRule } from '../model/schedule.ts';
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
+import { readOpenJobs } from '../store/schedules/open-jobs.ts';
 import { writeFirings, type Firing } from '../store/schedules/periods.ts';
-import { readOpenJobs, type ScheduleRow } from '../store/schedules/rows.ts';
+import type { ScheduleRow } from '../store/schedules/rows.ts';
 
 /** One transaction stops taking further schedules once it has this many jobs, or characters of payload, to insert. */
 const MOST_JOBS = 5000;

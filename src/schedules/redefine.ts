@@ -2,8 +2,9 @@ import { createCalendar } from '../model/calendar/calendar.ts';
 import type { ScheduleDefinition } from '../model/schedule.ts';
 import { readNow } from '../store/clock.ts';
 import type { Transaction } from '../store/database/session.ts';
+import { addOpenJobs } from '../store/schedules/open-jobs.ts';
 import { latestRecorded, type Firing } from '../store/schedules/periods.ts';
-import { addOpenJobs, writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
+import { writeDefinition, type ScheduleRow } from '../store/schedules/rows.ts';
 import { fire } from './fire.ts';
 
 /**

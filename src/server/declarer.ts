@@ -4,7 +4,7 @@ import { matchesPin } from '../model/run-on.ts';
 import { declareSchedules } from '../schedules/declare.ts';
 import type { Context } from '../store/context.ts';
 import type { RowId } from '../store/database/ids.ts';
-import { redeclare } from '../store/servers.ts';
+import { redeclare } from '../store/servers/own.ts';
 import { declareTasks } from '../store/tasks.ts';
 import type { Handling, Registry } from '../worker/registry.ts';
 import { TaskQueue } from '../worker/task-queue.ts';
@@ -17,6 +17,7 @@ export class Declarer {
   /** The schedules that this server may fire. */
   schedules: string[] = [];
   #stored = 0;
+  #hosts?: string[];
 
   constructor(
     private readonly context: Context,
@@ -25,18 +26,15 @@ export class Declarer {
   ) {}
 
   declaration(handlings = [...this.registry.handlings.values()]): Declaration {
+    const tasks = handlings.map((handling): Declaration['tasks'][number] => {
+      const { onCrash, timeout } = handling.task.settings;
+      return [
+        handling.task.name,
+        { once: onCrash === 'fail' || undefined, timeout, pinned: this.pinnedHere(handling) },
+      ];
+    });
     return {
-      tasks: handlings.map((handling) => {
-        const { name, settings } = handling.task;
-        return [
-          name,
-          {
-            once: settings.onCrash === 'fail' || undefined,
-            timeout: settings.timeout,
-            pinned: this.pinnedHere(handling),
-          },
-        ];
-      }),
+      tasks,
       schedules: handlings.flatMap(({ schedule }) => (schedule ? [[schedule.name, schedule.digest]] : [])),
     };
   }
@@ -48,7 +46,6 @@ export class Declarer {
       runOn && matchesPin(runOn, { hosts: runOn.hosts.length ? (this.#hosts ??= hostNames()) : [], tags: this.tags })
     );
   }
-  #hosts?: string[];
 
   /** Makes the next pass store the tasks again. */
   forget(): void {
@@ -60,17 +57,14 @@ export class Declarer {
     const db = this.context.store.engine;
     const handlings = [...this.registry.handlings.values()];
     if (handlings.length > this.#stored) {
-      await declareTasks(
-        db,
-        handlings.slice(this.#stored).map(({ task }) => task),
-      );
+      const unstored = handlings.slice(this.#stored).map(({ task }) => task);
+      await declareTasks(db, unstored);
       await redeclare(db, serverId, this.declaration(handlings));
       this.#stored = handlings.length;
       for (const handling of handlings.filter(({ task }) => !queues.has(task.name))) {
-        queues.set(
-          handling.task.name,
-          Object.assign(new TaskQueue(handling), { eligible: this.pinnedHere(handling) !== false }),
-        );
+        const queue = new TaskQueue(handling);
+        queue.eligible = this.pinnedHere(handling) !== false;
+        queues.set(handling.task.name, queue);
       }
       this.context.signals.changed();
     }

@@ -3,10 +3,11 @@ import { duration, SECOND, type Duration } from '../model/duration.ts';
 import { validate } from '../model/validate.ts';
 import { keepingAlive } from '../runtime/wait.ts';
 import type { Context } from '../store/context.ts';
-import type { Profile } from '../store/servers.ts';
+import type { Profile } from '../store/servers/own.ts';
 import type { Registry } from '../worker/registry.ts';
 import { Grace } from './grace.ts';
-import { createServer, type Server, type Straggler } from './server.ts';
+import { createServer, type Server } from './server.ts';
+import type { Straggler } from './shutdown.ts';
 
 export interface StopOptions {
   /** How long running handlers get before their signals abort. The default is 25 s. A second call may shorten it. */

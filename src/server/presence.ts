@@ -5,7 +5,7 @@ import { after, settlesWithin } from '../runtime/wait.ts';
 import type { Connection } from '../store/database/connection.ts';
 import { isReadOnly } from '../store/database/failure.ts';
 import type { RowId } from '../store/database/ids.ts';
-import { beat, register, takeLifeLock, type LifeLock, type Profile, type Vitals } from '../store/servers.ts';
+import { beat, register, takeLifeLock, type LifeLock, type Profile, type Vitals } from '../store/servers/own.ts';
 import type { Store } from '../store/store.ts';
 
 // Closing this connection frees the lock and gets the server reaped, so neither side ever times it out.

@@ -2,11 +2,12 @@ import { createPruner } from '../maintenance/pruner.ts';
 import { MINUTE, SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import { createLoop, type Loop } from '../runtime/loop.ts';
-import { settlesWithin } from '../runtime/wait.ts';
 import { createTicker } from '../schedules/ticker.ts';
 import type { Context, LocalHealth, Signals } from '../store/context.ts';
 import { HandlerPool } from '../store/handler-pool.ts';
-import { endServer, type Profile } from '../store/servers.ts';
+import type { Profile } from '../store/servers/own.ts';
+import { endServer } from '../store/servers/roster.ts';
+import type { Attempt } from '../worker/attempt.ts';
 import { createTransact } from '../worker/job-transaction.ts';
 import { Outbox } from '../worker/outbox.ts';
 import { createProber } from '../worker/prober.ts';
@@ -17,19 +18,17 @@ import { Worker } from '../worker/worker.ts';
 import { Declarer } from './declarer.ts';
 import type { Grace } from './grace.ts';
 import { Presence } from './presence.ts';
+import { shutDown, type Straggler } from './shutdown.ts';
 import { createSurvey, SURVEY_INTERVAL } from './survey.ts';
 import { Trouble } from './trouble.ts';
 import { createMeter } from './vitals.ts';
 
-/** After the grace: for aborted handlers to reject, and for their outcomes to be stored. */
-const AFTER_GRACE = 1.5 * SECOND;
-/** For the last writes: a second, or more while the grace lasts. */
-const FAREWELL = { least: SECOND, most: 5 * SECOND };
-
-/** A handler that was still running when `stop` resolved. It keeps its claim for as long as it runs. */
-export interface Straggler {
-  id: string;
-  task: string;
+/** For a server that others are about to take for frozen. A longer timeout holds the reaper off for as long. */
+function abortUnprotected(running: Iterable<Attempt>, frozenAfter: number): void {
+  const reason = new TickrowError('CLAIM_LOST', 'This server cannot heartbeat, so another is about to take the job');
+  for (const attempt of running) {
+    if ((attempt.handling.task.settings.timeout ?? 0) <= frozenAfter) attempt.abort(reason);
+  }
 }
 
 /** One run of a server, from `start` to `stop`. */
@@ -49,15 +48,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     profile,
     declared: () => declarer.declaration(),
     vitals: () => ({ state: state === 'stopping' ? state : 'live', running: worker.running.size, ...measure() }),
-    onCutOff() {
-      const reason = new TickrowError(
-        'CLAIM_LOST',
-        'This server cannot heartbeat, so another is about to take the job',
-      );
-      // A longer timeout holds the reaper off for as long.
-      for (const attempt of worker.running)
-        if ((attempt.handling.task.settings.timeout ?? 0) <= profile.frozenAfter) attempt.abort(reason);
-    },
+    onCutOff: () => abortUnprotected(worker.running, profile.frozenAfter),
   });
   const owner = {
     name: profile.name,
@@ -72,7 +63,12 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   const mayClaim = () => state === 'live' && presence.fresh;
   const outbox = new Outbox(context, tally);
   const worker: Worker = new Worker({
-    ...{ context, owner, outbox, mayClaim, onError, concurrency: profile.concurrency },
+    context,
+    owner,
+    outbox,
+    mayClaim,
+    onError,
+    concurrency: profile.concurrency,
     executor: { log, middleware: registry.middleware, transact: createTransact(context, handlerPool, owner) },
   });
 
@@ -89,7 +85,11 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   });
   const declare = () => declarer.pass(owner.id, worker.queues);
   const declaring = loop(declare);
-  const prober = createProber({ db, worker, onError, onUndeclared: () => (declarer.forget(), declaring.wake(SECOND)) });
+  function onUndeclared() {
+    declarer.forget();
+    declaring.wake(SECOND);
+  }
+  const prober = createProber({ db, worker, onError, onUndeclared });
   const ticker = createTicker(context, () => declarer.schedules, onError);
   const standbys = () =>
     [...worker.queues.values()].filter(
@@ -134,56 +134,19 @@ export function createServer(context: Context, registry: Registry, profile: Prof
     pruning.wake(SECOND);
   }
 
-  /** Heartbeats stop last. Whatever the database has not answered in time is left to the reaper. */
-  async function leave(drained: boolean, graceLeft: number): Promise<void> {
-    worker.close();
-    store.onFailover.delete(dropHandlerPool);
-    const farewell = async () => {
-      await stopAll([watcher, heartbeat]);
-      await tally.flush(db);
-      if (drained && presence.id !== undefined) await endServer(db, presence.id, declarer.declaration());
-    };
-    const patience = Math.min(Math.max(graceLeft, FAREWELL.least), FAREWELL.most);
-    const left = await settlesWithin(patience, Promise.allSettled([farewell(), handlerPool.close()]));
-    presence.close();
-    // After stragglers, a server that was started since may be using the same connections.
-    if (left && drained) store.renew();
-    else store.abortEngine();
-  }
-
-  async function stop(grace: Grace, starting?: Promise<unknown>): Promise<Straggler[]> {
+  function stop(grace: Grace, starting?: Promise<unknown>): Promise<Straggler[]> {
     state = 'stopping';
     if (presence.id !== undefined) heartbeat.wake();
-    const quiet = Promise.allSettled([
-      starting,
-      stopAll([ticker, prober, declaring, surveying, pruning]),
-      worker.drained(),
-    ]);
-    let drained = await grace.covers(quiet);
-    if (!drained) {
-      const reason = new TickrowError('STOPPED', 'The server is stopping');
-      for (const attempt of worker.running) attempt.abort(reason);
-      drained = await settlesWithin(AFTER_GRACE, quiet);
-    }
-    const stragglers = [...worker.running].map((attempt) => ({
-      id: String(attempt.id),
-      task: attempt.handling.task.name,
-    }));
-    if (stragglers.length === 0) {
-      if (!outbox.empty)
-        log.warn(
-          {},
-          'The server stopped with outcomes that the database had not taken, so those jobs count as crashed',
-        );
-      await leave(drained, grace.left);
-    } else {
-      log.warn(
-        { stragglers: stragglers.slice(0, 20) },
-        'Handlers outlasted the grace, and keep their claims while they run',
-      );
-      void worker.drained().then(() => leave(true, Infinity));
-    }
-    return stragglers;
+    const stopping = [starting, stopAll([ticker, prober, declaring, surveying, pruning])];
+    return shutDown({ context, worker, presence, handlerPool, farewell }, grace, stopping);
+  }
+
+  /** Heartbeats stop last. */
+  async function farewell(drained: boolean): Promise<void> {
+    store.onFailover.delete(dropHandlerPool);
+    await stopAll([watcher, heartbeat]);
+    await tally.flush(db);
+    if (drained && presence.id !== undefined) await endServer(db, presence.id, declarer.declaration());
   }
 
   const health = (): LocalHealth => ({

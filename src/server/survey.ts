@@ -1,12 +1,12 @@
+import { reap, type Judge } from '../maintenance/reaper.ts';
 import type { Declaration } from '../model/declaration.ts';
 import { SECOND } from '../model/duration.ts';
 import { DEAD_AFTER, judge } from '../model/verdict.ts';
-import { reap, type Judge } from '../maintenance/reaper.ts';
 import { absentOwners } from '../store/claims/reap.ts';
 import type { Context } from '../store/context.ts';
-import type { RowId } from '../store/database/ids.ts';
+import { idsOf, type RowId } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
-import { declarationsOf, readServers, type ServerRow } from '../store/servers.ts';
+import { declarationsOf, readServers, type ServerRow } from '../store/servers/roster.ts';
 import { pinnedGoneFor } from '../store/tasks.ts';
 import type { Tally } from '../worker/tally.ts';
 import type { TaskQueue } from '../worker/task-queue.ts';
@@ -52,10 +52,7 @@ export function createSurvey({ context, presence, tally, standbys }: Wiring): ()
     if (queues.length === 0) return;
     const keys = servers.map(({ id, revision }) => `${id} ${revision}`);
     if (keys.some((key) => !declarations.has(key))) {
-      const read = await declarationsOf(
-        tx,
-        servers.map((server) => server.id),
-      );
+      const read = await declarationsOf(tx, idsOf(servers));
       declarations = new Map(
         read.map(({ id, declared }) => [keys[servers.findIndex((server) => server.id === id)]!, declared]),
       );

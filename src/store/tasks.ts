@@ -6,10 +6,8 @@ import type { Tables } from './database/tables.ts';
 
 /** Stores each task's options, for the pruner and for operators. A pause is left as it is. */
 export async function declareTasks(db: Database, tasks: Task[]): Promise<void> {
-  for (const batch of batches(
-    tasks.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
-    500,
-  )) {
+  const inLockOrder = tasks.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  for (const batch of batches(inLockOrder, 500)) {
     const rows = batch.map(
       ({ name, settings: { schema, backoff, ...stored } }) => sql`(${name}, ${JSON.stringify(stored)})`,
     );

@@ -4,7 +4,7 @@ import type { Task } from '../model/task.ts';
 import { validate } from '../model/validate.ts';
 import { keepingAlive } from '../runtime/wait.ts';
 import type { Scheduler } from '../scheduler.ts';
-import { settle } from '../store/jobs/dependencies.ts';
+import { settle } from '../store/jobs/settle.ts';
 import { firstDueTask } from '../store/jobs/unfinished.ts';
 import { declareTasks } from '../store/tasks.ts';
 import { insideOf } from './internals.ts';
@@ -33,8 +33,9 @@ const drainOptions = z.strictObject({
 export async function drain(scheduler: Scheduler, options: DrainOptions = {}): Promise<Run[]> {
   const { context, registry, lifecycle, handlingOf } = insideOf(scheduler, 'drain');
   const { delayed, tasks, limit } = validate(drainOptions, options, 'drain');
-  if (lifecycle.server)
+  if (lifecycle.server) {
     throw new TickrowError('CONFLICT', 'drain: the scheduler is started, and runs its jobs by itself. Use jobs.wait');
+  }
   const db = context.store.client;
   const chosen = (tasks?.map(handlingOf) ?? [...registry.handlings.values()]).map(({ task }) => task);
   await declareTasks(db, chosen);

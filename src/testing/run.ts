@@ -44,8 +44,9 @@ const log = createLogger(false);
 
 const transactWith = (trx: unknown): Transact =>
   oncePerAttempt(async (attempt, work) => {
-    if (trx === undefined)
+    if (trx === undefined) {
       throw new TickrowError('INVALID_ARGUMENT', 'job.transaction has no database here: pass the transaction option');
+    }
     const value = await work(trx as Knex.Transaction);
     checkMayCommit(attempt);
     if (attempt.abortedFor?.code === 'CANCELLED') throw attempt.abortedFor;
@@ -56,8 +57,14 @@ const transactWith = (trx: unknown): Transact =>
 async function run(handling: Handling, middleware: Middleware[], payload: unknown, options: RunOptions, what: string) {
   const { id, attempt: number, period, signal, transaction } = validate(runOptions, options, what);
   const row = {
-    ...{ id, lane: 0, at: '', key: null, payload: encodePayload(payload) },
-    ...{ attempt: number - 1, failures: number - 1, crashes: 0 },
+    id,
+    lane: 0,
+    at: '',
+    key: null,
+    payload: encodePayload(payload),
+    attempt: number - 1,
+    failures: number - 1,
+    crashes: 0,
     schedule: handling.schedule?.name ?? null,
     period: period === undefined ? null : new Date(period),
   };

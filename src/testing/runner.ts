@@ -4,7 +4,7 @@ import { HOUR } from '../model/duration.ts';
 import type { Middleware } from '../model/job.ts';
 import { FIRST_HELD_LANE } from '../model/lane.ts';
 import { exchange, type Exchange } from '../store/claims/exchange.ts';
-import { promote } from '../store/claims/probe.ts';
+import { promote } from '../store/claims/promote.ts';
 import type { Context } from '../store/context.ts';
 import { HandlerPool } from '../store/handler-pool.ts';
 import { Attempt } from '../worker/attempt.ts';

@@ -29,9 +29,9 @@ export class Cursor {
     const [rewinds, committed] = [this.#rewinds, this.#committed];
     return (head: Position, claiming: boolean) => {
       const passedOver = claiming ? committed : this.position;
-      if (passedOver && isBefore(head, passedOver) && this.position && isBefore(head, this.position))
+      if (passedOver && isBefore(head, passedOver) && this.position && isBefore(head, this.position)) {
         this.#rewind(head);
-      else if (rewinds === this.#rewinds) this.position = later(this.position, head);
+      } else if (rewinds === this.#rewinds) this.position = later(this.position, head);
     };
   }
 

@@ -42,21 +42,9 @@ export function createDeclarations(
     cron(name, expression, handler, options = {}) {
       validate(anyName, name, 'cron: name');
       validate(anyFunction, handler, `cron ${name}: handler`);
-      const { timezone, dialect, except, startAt, endAt, missed, overlap, ...forTask } = validate(
-        cronOptions,
-        options,
-        `cron ${name}`,
-      );
-      const rule = {
-        cron: validate(cronText, expression, `cron ${name}`),
-        timezone,
-        dialect,
-        except,
-        startAt,
-        endAt,
-        missed,
-        overlap,
-      };
+      const given = validate(cronOptions, options, `cron ${name}`);
+      const { timezone, dialect, except, startAt, endAt, missed, overlap, ...forTask } = given;
+      const rule = { ...given, cron: validate(cronText, expression, `cron ${name}`) };
       add({
         task: taskOf(name, forTask, 1),
         handler: (_, job) => handler(job as PeriodJob),

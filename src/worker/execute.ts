@@ -1,14 +1,16 @@
 import { AsyncResource } from 'node:async_hooks';
 import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
-import type { Job, Middleware } from '../model/job.ts';
+import type { Middleware } from '../model/job.ts';
 import { decodeJson } from '../model/json.ts';
 import { finalFailure, type Outcome } from '../model/outcome.ts';
-import { checkPayload } from '../model/task.ts';
+import { checkPayload } from '../model/payload.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { after } from '../runtime/wait.ts';
-import { HandlerJob, type Attempt, type Transact } from './attempt.ts';
+import type { Attempt, Transact } from './attempt.ts';
 import { failure, success } from './conclude.ts';
+import { HandlerJob } from './handler-job.ts';
+import { through } from './middleware.ts';
 
 const ABANDON_AFTER = 30 * SECOND;
 
@@ -36,7 +38,10 @@ function runInTime(attempt: Attempt, executor: Executor): Promise<Outcome> {
         resolve(attempt.committed ?? attempt.verdict ?? failure(attempt, abandoned, executor.log));
       });
     });
-    void run(attempt, executor).then((outcome) => (cancel(), resolve(outcome)));
+    void run(attempt, executor).then((outcome) => {
+      cancel();
+      resolve(outcome);
+    });
   });
 }
 
@@ -66,32 +71,4 @@ async function run(attempt: Attempt, { log, middleware, transact }: Executor): P
     log.warn({ ...attempt.describe(), err }, 'A handler threw after job.transaction had committed. The job is done');
     return attempt.committed;
   }
-}
-
-/**
- * The handler's own ending stands, so a hook that forgets to await, to return or to rethrow loses no result and no
- * failure. The attempt lasts until every hook that was entered has ended.
- */
-async function through(middleware: readonly Middleware[], job: Job, handle: () => unknown): Promise<unknown> {
-  const layers: Promise<unknown>[] = [];
-  const notCalled = () => new TickrowError('INVALID_ARGUMENT', 'A middleware returned without calling next()');
-  let ended = false;
-  const enter = (depth: number): Promise<unknown> => {
-    const call = async () => {
-      if (ended) throw notCalled();
-      return depth < middleware.length ? middleware[depth]!(job, () => enter(depth + 1)) : handle();
-    };
-    const layer = (layers[depth] ??= call());
-    layer.catch(() => {});
-    return layer;
-  };
-
-  void enter(0);
-  for (const layer of layers) await layer.catch(() => {});
-  ended = true;
-  await layers[0];
-  const handled = layers[middleware.length];
-  if (handled) return handled;
-  await layers.at(-1);
-  throw notCalled();
 }

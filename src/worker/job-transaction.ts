@@ -1,7 +1,8 @@
 import { TickrowError } from '../model/errors.ts';
 import type { Outcome } from '../model/outcome.ts';
+import { aFunction, validate } from '../model/validate.ts';
+import type { Owner } from '../store/claims/fence.ts';
 import { flipToDone, markStart } from '../store/claims/flip.ts';
-import type { Owner } from '../store/claims/record.ts';
 import type { Context } from '../store/context.ts';
 import type { HandlerPool } from '../store/handler-pool.ts';
 import { knexSession } from '../store/jobs/host.ts';
@@ -9,6 +10,7 @@ import { latestRows } from '../store/jobs/latest.ts';
 import type { Attempt, Transact } from './attempt.ts';
 import { success } from './conclude.ts';
 
+const aWork = aFunction();
 const conflict = (message: string) => new TickrowError('CONFLICT', message);
 
 /** Throws if the attempt may no longer end as done. */
@@ -19,12 +21,16 @@ export function checkMayCommit(attempt: Attempt): void {
 
 /** Lets `commit` succeed at most once an attempt, and lets the attempt wait for it. */
 export function oncePerAttempt(commit: Transact): Transact {
+  const checkAndCommit: Transact = async (attempt, work) => {
+    validate(aWork, work, 'job.transaction');
+    checkMayCommit(attempt);
+    return commit(attempt, work);
+  };
   return (attempt, work) => {
-    if (typeof work !== 'function')
-      return Promise.reject(new TickrowError('INVALID_ARGUMENT', 'job.transaction: expected a function'));
-    if (attempt.committed || attempt.transacting)
+    if (attempt.committed || attempt.transacting) {
       return Promise.reject(conflict('job.transaction ends the job, so it can succeed only once'));
-    const transacting = (async () => (checkMayCommit(attempt), commit(attempt, work)))();
+    }
+    const transacting = checkAndCommit(attempt, work);
     attempt.transacting = transacting;
     const settled = () => (attempt.transacting = undefined);
     transacting.then(settled, settled);

@@ -42,8 +42,9 @@ export class Journal {
   }
 
   readonly progress = (percent: number, message?: string): void => {
-    if (typeof percent !== 'number')
+    if (typeof percent !== 'number') {
       throw new TickrowError('INVALID_ARGUMENT', 'job.progress: expected a number from 0 to 100');
+    }
     // 0 of 0 is NaN, and no reason to fail a job.
     const within = Math.min(100, Math.max(0, percent || 0));
     this.#progress = JSON.stringify({

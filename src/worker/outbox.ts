@@ -36,8 +36,9 @@ export class Outbox {
 
   add(attempt: Attempt): void {
     // job.transaction has stored all that there is to store.
-    if (attempt.committed && !attempt.journal && !discards(attempt))
+    if (attempt.committed && !attempt.journal && !discards(attempt)) {
       return announce(this.context, this.tally, attempt, attempt.committed);
+    }
     this.#due.push(attempt);
     this.#unstored++;
   }

@@ -1,9 +1,10 @@
 import { PERIOD_LANE } from '../model/lane.ts';
 import { createLoop } from '../runtime/loop.ts';
-import { probe, promote, readLastId } from '../store/claims/probe.ts';
+import { probe, readLastId } from '../store/claims/probe.ts';
+import { promote } from '../store/claims/promote.ts';
 import type { RowId } from '../store/database/ids.ts';
 import type { Database } from '../store/database/session.ts';
-import { settle } from '../store/jobs/dependencies.ts';
+import { settle } from '../store/jobs/settle.ts';
 import type { Worker } from './worker.ts';
 
 const INTERVAL = 54;

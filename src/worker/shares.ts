@@ -20,8 +20,9 @@ export function shareSlots<Task extends Claimant>(tasks: Task[], free: number): 
     .slice(0, Math.min(free, MOST_TASKS_PER_CLAIM));
 
   let total = free + inLine.reduce((sum, task) => sum + task.running, 0);
-  while (inLine.length > 1 && inLine.at(-1)!.running >= Math.floor(total / inLine.length))
+  while (inLine.length > 1 && inLine.at(-1)!.running >= Math.floor(total / inLine.length)) {
     total -= inLine.pop()!.running;
+  }
 
   const shares = new Map<Task, number>();
   const firstQuick = inLine.find((task) => task.quick);

@@ -1,16 +1,13 @@
-import { FIRST_HELD_LANE, PERIOD_LANE } from '../model/lane.ts';
-import { PERIOD_KEY_PREFIX } from '../model/schedule.ts';
+import { PERIOD_LANE } from '../model/lane.ts';
 import type { Answer, Ask, Gate } from '../store/claims/pick.ts';
 import type { TaskSighting } from '../store/claims/probe.ts';
 import type { Attempt } from './attempt.ts';
 import { Cursor } from './cursor.ts';
+import { KeyHints } from './key-hints.ts';
 import type { Handling } from './registry.ts';
 
 /** A task whose handlers end sooner than this, in milliseconds, gives its slots back about as fast as it gets them. */
 const QUICK = 5;
-const WIDE_WINDOW = 1000;
-/** Whoever ends a job frees its key. The sweep is for when that server stops first, or the job is cancelled. */
-const SWEEP_INTERVAL = 2000;
 
 /** An ask that is under way. */
 export interface Request {
@@ -36,17 +33,10 @@ export class TaskQueue {
   /** By `performance.now()`. */
   blockedUntil = 0;
   readonly #cursor = new Cursor();
+  readonly #keys = new KeyHints();
   #news = 0;
   #releases = 0;
   #typicalDuration = Infinity;
-  #keyed = false;
-  #wide = false;
-  #freed = new Set<string>();
-  /** Some of its jobs were waiting for a key when it was last probed. */
-  #held = false;
-  #sweptAt = -Infinity;
-  #sweepDue = false;
-  #sweepFrom = FIRST_HELD_LANE;
   #atGate = false;
 
   constructor(readonly handling: Handling) {}
@@ -67,7 +57,7 @@ export class TaskQueue {
 
   get #gated(): boolean {
     const { concurrency, rateLimit } = this.handling.task.settings;
-    return this.#keyed || concurrency !== undefined || rateLimit !== undefined;
+    return this.#keys.inUse || concurrency !== undefined || rateLimit !== undefined;
   }
 
   added(lane: number, backdated = false): void {
@@ -82,10 +72,7 @@ export class TaskQueue {
     return ({ head, held }) => {
       if (head) sawHead(head, this.ready);
       if (head?.lane === PERIOD_LANE) this.urgent = true;
-      this.#held = held ?? this.#held;
-      const sweep = held && (this.#sweepFrom > FIRST_HELD_LANE || performance.now() - this.#sweptAt >= SWEEP_INTERVAL);
-      if (sweep) this.#keyed = this.#sweepDue = true;
-      if (head || sweep) this.#wake();
+      if (this.#keys.probed(held) || head) this.#wake();
     };
   }
 
@@ -101,12 +88,7 @@ export class TaskQueue {
   release({ row }: Attempt): void {
     this.blockedUntil = 0;
     this.#releases++;
-    // A period that had its key to itself may have gained a follower since.
-    const key = row.key ?? (this.#held && row.schedule !== null ? PERIOD_KEY_PREFIX + row.schedule : null);
-    if (key === null) return;
-    this.#freed.add(key);
-    this.#keyed = true;
-    this.#wake();
+    if (this.#keys.release(row)) this.#wake();
   }
 
   /** Sets `limit` slots aside. */
@@ -133,7 +115,7 @@ export class TaskQueue {
     const settle = (answer?: Answer) => {
       this.running -= limit;
       if (ask.gate) this.#atGate = false;
-      if (!answer || answer.blockedFor) for (const key of ask.gate?.freed ?? []) this.#freed.add(key);
+      if (ask.gate && (!answer || answer.blockedFor)) this.#keys.restore(ask.gate);
       if (answer) advance(answer.reached, true);
       else this.added(0, true);
     };
@@ -143,25 +125,14 @@ export class TaskQueue {
   #learn(answer: Answer, nothingNew: boolean): void {
     if (nothingNew && !answer.more && !answer.suspect) this.ready = false;
     if (nothingNew && answer.jobs.at(-1)?.schedule == null && !(answer.keyed && answer.more)) this.urgent = false;
-    this.#keyed = answer.keyed === true || this.#freed.size > 0 || this.#sweepDue;
-    this.#wide = answer.held === true && answer.more;
-    this.#sweepFrom = answer.sweptTo ?? this.#sweepFrom;
-    if (answer.sweptTo) this.#sweptAt = performance.now();
+    this.#keys.learn(answer);
     if (answer.blockedFor) this.urgent = false;
   }
 
   #gate(limit: number): Gate | undefined {
     if (!this.#gated) return undefined;
     const { concurrency, concurrencyPerKey, rateLimit } = this.handling.task.settings;
-    const gate = {
-      ...{ concurrency, concurrencyPerKey, rateLimit },
-      window: this.#wide ? Math.max(limit, WIDE_WINDOW) : limit,
-      freed: [...this.#freed],
-      sweepFrom: this.#sweepDue ? this.#sweepFrom : undefined,
-    };
-    this.#freed.clear();
-    this.#sweepDue = false;
-    return gate;
+    return { concurrency, concurrencyPerKey, rateLimit, ...this.#keys.take(limit) };
   }
 
   #wake(): void {

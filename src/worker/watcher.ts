@@ -1,7 +1,8 @@
 import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import { batches } from '../runtime/batches.ts';
-import { record, type Owner } from '../store/claims/record.ts';
+import type { Owner } from '../store/claims/fence.ts';
+import { record } from '../store/claims/record.ts';
 import { readStandings } from '../store/claims/standing.ts';
 import type { Database } from '../store/database/session.ts';
 import type { Attempt } from './attempt.ts';

@@ -1,19 +1,16 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { batchingFor } from '../model/batching.ts';
-import { isSuspect, UNSTARTED, type Outcome } from '../model/outcome.ts';
 import { after } from '../runtime/wait.ts';
 import { exchange, type Exchanged } from '../store/claims/exchange.ts';
-import type { Owner } from '../store/claims/record.ts';
-import type { Context } from '../store/context.ts';
+import type { Owner } from '../store/claims/fence.ts';
 import { isPlain } from '../store/jobs/add.ts';
 import { insertBatch, type NewJob } from '../store/jobs/insert.ts';
 import { writerOf } from '../store/jobs/writer.ts';
-import { Attempt } from './attempt.ts';
-import { execute, type Executor } from './execute.ts';
-import type { AttemptReport, Outbox } from './outbox.ts';
-import { Quarantine } from './quarantine.ts';
+import type { Attempt } from './attempt.ts';
+import type { AttemptReport } from './outbox.ts';
 import { shareSlots } from './shares.ts';
+import { Slots, type SlotsWiring } from './slots.ts';
 import type { Request, TaskQueue } from './task-queue.ts';
 
 const RETRY_AFTER = 250;
@@ -27,28 +24,22 @@ interface Cargo {
 
 const isDueAndFree = (job: NewJob) => isPlain(job) && !job.delay && job.runAt === undefined && !job.concurrencyKey;
 
-export interface WorkerWiring {
-  context: Context;
+export interface WorkerWiring extends SlotsWiring {
   owner: Owner;
-  concurrency: number;
-  outbox: Outbox;
-  executor: Executor;
   /** False while the server is stopping, or cannot heartbeat. */
   mayClaim(): boolean;
   onError(error: unknown): void;
 }
 
-/** Fills this server's slots: claims jobs, runs them and stores their outcomes, in batches as large as the moment allows. */
+/** Trades outcomes for new jobs, in batches as large as the moment allows. */
 export class Worker {
   readonly queues = new Map<string, TaskQueue>();
-  readonly running = new Set<Attempt>();
   /** A task that has not been asked for this many milliseconds is scanned from its head. */
   rescanAfter = 0;
   /** How many exchanges it has begun. */
   claims = 0;
-  readonly #quarantine = new Quarantine();
+  readonly #slots: Slots;
   readonly #batching: ReturnType<typeof batchingFor>;
-  #reserved = 0;
   #exchanges = 0;
   /** The exchange that is still selecting. A second that began now would scan the same jobs. */
   #selecting?: number;
@@ -64,6 +55,11 @@ export class Worker {
 
   constructor(private readonly wiring: WorkerWiring) {
     this.#batching = batchingFor(wiring.concurrency);
+    this.#slots = new Slots(wiring, () => this.wake());
+  }
+
+  get running(): ReadonlySet<Attempt> {
+    return this.#slots.running;
   }
 
   /** Looks for something to do, after whatever else is ready in this turn of the event loop. */
@@ -81,9 +77,10 @@ export class Worker {
     const queue = this.queues.get(jobs[0]!.task);
     const now = performance.now();
     const idle = this.#exchanges === 0 && !this.#booked && now >= this.#pausedUntil && this.#free >= jobs.length;
-    if (!idle || !queue?.vacant || !jobs.every((job) => job.task === jobs[0]!.task && isDueAndFree(job)))
+    if (!idle || !queue?.vacant || !jobs.every((job) => job.task === jobs[0]!.task && isDueAndFree(job))) {
       return undefined;
-    if (!this.wiring.mayClaim() || this.#quarantine.engaged) return undefined;
+    }
+    if (!this.wiring.mayClaim() || this.#slots.quarantine.engaged) return undefined;
     for (const job of jobs) queue.added(-(job.priority ?? 0));
     // One more than it brings, to learn that the queue is empty again.
     const request = queue.ask(jobs.length + Number(this.#free > jobs.length), 'report', now, this.rescanAfter);
@@ -96,6 +93,10 @@ export class Worker {
     return new Promise((resolve) => this.#onDrained.push(resolve));
   }
 
+  get hasUnstored(): boolean {
+    return !this.wiring.outbox.empty;
+  }
+
   close(): void {
     this.#closed = true;
     this.#cancelTimer?.();
@@ -106,7 +107,7 @@ export class Worker {
   }
 
   get #free(): number {
-    return Math.min(this.wiring.concurrency - this.running.size - this.#reserved, this.#batching.size);
+    return Math.min(this.#slots.free, this.#batching.size);
   }
 
   #pump(): void {
@@ -125,8 +126,9 @@ export class Worker {
 
   #armTimer(now: number): void {
     let next = now < this.#pausedUntil ? this.#pausedUntil : this.wiring.outbox.retryAt;
-    for (const { ready, blockedUntil } of this.queues.values())
+    for (const { ready, blockedUntil } of this.queues.values()) {
       if (ready && blockedUntil > now) next = Math.min(next, blockedUntil);
+    }
     this.#cancelTimer?.();
     this.#cancelTimer = next === Infinity ? undefined : after(Math.max(1, Math.ceil(next - now)), this.#pumpHere);
   }
@@ -134,7 +136,7 @@ export class Worker {
   #requests(now: number): Request[] {
     const free = this.#free;
     if (free <= 0 || this.#takingSuspect || !this.wiring.mayClaim()) return [];
-    const allowed = this.#quarantine.allowed(this.running, this.#empty);
+    const allowed = this.#slots.quarantine.allowed(this.running, this.#empty);
     if (allowed === 'nothing') return [];
     if (typeof allowed === 'object') return allowed.eligible ? [allowed.ask(1, 'take', now, 0)] : [];
     const askable = [...this.queues.values()].filter((queue) => queue.askable && queue.blockedUntil <= now);
@@ -148,7 +150,7 @@ export class Worker {
     const slots = asks.reduce((sum, ask) => sum + ask.limit, 0);
     const claim = ++this.claims;
     this.#exchanges++;
-    this.#reserved += slots;
+    this.#slots.reserved += slots;
     if (asks.length) this.#selecting = claim;
     this.#takingSuspect = asks[0]?.suspects === 'take';
 
@@ -156,7 +158,10 @@ export class Worker {
     let committed: Exchanged | undefined;
     try {
       committed = await exchange(context.store.engine, {
-        ...{ owner, claim, reports, asks },
+        owner,
+        claim,
+        reports,
+        asks,
         insert: cargo && ((tx) => insertBatch(writerOf(tx), cargo.jobs)),
         beforeCommit: (about) => {
           attempted = about;
@@ -176,7 +181,7 @@ export class Worker {
     }
 
     this.#exchanges--;
-    this.#reserved -= slots;
+    this.#slots.reserved -= slots;
     if (this.#selecting === claim) this.#selecting = undefined;
     this.#takingSuspect = false;
     requests.forEach(({ settle }, index) => settle(committed?.answers[index]));
@@ -186,42 +191,9 @@ export class Worker {
       const { name } = job.handling.task;
       if (!asks.some((ask) => ask.task === name)) this.queues.get(name)!.release(job);
     }
-    if (attempted) this.#receive(requests, attempted, claim, committed !== undefined);
+    // A claim whose commit was never answered may or may not hold.
+    const mayStart = committed !== undefined && !this.#closed && this.wiring.mayClaim();
+    attempted?.answers.forEach((answer, index) => this.#slots.fill(requests[index]!, answer, claim, mayStart));
     this.wake();
-  }
-
-  /** A claim whose commit was never answered may or may not hold. Its jobs are given back, under the same fence. */
-  #receive(requests: Request[], { answers }: Exchanged, claim: number, committed: boolean): void {
-    const mayStart = committed && !this.#closed && this.wiring.mayClaim();
-    requests.forEach(({ queue }, index) => {
-      const { jobs, suspect } = answers[index]!;
-      if (suspect) this.#quarantine.sighted(queue);
-      for (const row of jobs) {
-        const attempt = new Attempt(queue.handling, row, claim);
-        if (mayStart) this.#start(queue, attempt);
-        else this.#report(attempt, UNSTARTED);
-      }
-    });
-  }
-
-  #start(queue: TaskQueue, attempt: Attempt): void {
-    const { context, executor } = this.wiring;
-    queue.running++;
-    this.running.add(attempt);
-    if (isSuspect(attempt.row)) this.#quarantine.entered(attempt);
-    if (context.events.heard('started')) context.events.emit('started', attempt.describe());
-    attempt.startedAt = performance.now();
-    void execute(attempt, executor).then((outcome) => {
-      attempt.duration = performance.now() - attempt.startedAt;
-      this.running.delete(attempt);
-      queue.ended(attempt);
-      this.#report(attempt, outcome);
-      this.wake();
-    });
-  }
-
-  #report(attempt: Attempt, outcome: Outcome): void {
-    attempt.outcome = outcome;
-    this.wiring.outbox.add(attempt);
   }
 }

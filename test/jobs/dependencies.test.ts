@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
-import { settle } from '../../src/store/jobs/dependencies.ts';
+import { settle } from '../../src/store/jobs/settle.ts';
 import { expectRefusal, idsOf, range, useStage } from './stage.ts';
 
 describe('dependsOn', () => {

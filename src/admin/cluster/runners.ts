@@ -1,4 +1,4 @@
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import type { StoredTaskSettings } from '../../model/task.ts';
 import type { TaskRow } from '../../store/admin/tasks.ts';
 import type { TaskSummary } from './api.ts';
@@ -13,7 +13,7 @@ export interface Runners {
   failoverAt: Date | null;
 }
 
-export const optionsOf = (row?: TaskRow) => readStored<StoredTaskSettings>(row?.options) ?? null;
+export const optionsOf = (row?: TaskRow) => tryJson<StoredTaskSettings>(row?.options) ?? null;
 
 export function runnersOf(task: string, row: TaskRow | undefined, live: Server[]): Runners {
   const pinned = (server: Server) => server.declared.tasks.get(task)?.pinned;

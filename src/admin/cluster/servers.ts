@@ -1,12 +1,12 @@
 import { LRUCache } from 'lru-cache';
 import type { DeclaredTask } from '../../model/declaration.ts';
 import { SECOND } from '../../model/duration.ts';
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import { validate } from '../../model/validate.ts';
 import { judge } from '../../model/verdict.ts';
 import { readServerRows, type ServerRow } from '../../store/admin/servers.ts';
 import type { Database } from '../../store/database/session.ts';
-import { declarationsOf } from '../../store/servers.ts';
+import { declarationsOf } from '../../store/servers/roster.ts';
 import { serverQuery, type ServerQuery, type ServerSummary } from './api.ts';
 
 export const SILENT_AFTER = 10 * SECOND;
@@ -37,8 +37,20 @@ function serverOf(row: ServerRow, declared: Declared): Server {
   const heartbeatAge = Math.max(0, row.now.getTime() - heartbeatAt.getTime());
   const state = stateOf(row, heartbeatAge);
   return {
-    ...{ id: String(row.id), name, host, pid, tags: readStored<string[]>(row.tags) ?? [], state },
-    ...{ concurrency, running, memoryBytes, cpuPercent, startedAt, heartbeatAt, heartbeatAge, endedAt },
+    id: String(row.id),
+    name,
+    host,
+    pid,
+    tags: tryJson<string[]>(row.tags) ?? [],
+    state,
+    concurrency,
+    running,
+    memoryBytes,
+    cpuPercent,
+    startedAt,
+    heartbeatAt,
+    heartbeatAge,
+    endedAt,
     tasks: [...declared.tasks.keys()].sort(),
     schedules: declared.schedules.length,
     declared,

@@ -3,7 +3,7 @@ import { notFound } from '../../model/errors.ts';
 import { name as taskName } from '../../model/name.ts';
 import { STATUSES, type JobStatus } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
-import { groupBy } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
 import type { Census, CountedGroup } from '../../store/admin/census.ts';
 import { pauseTask, readTaskRows, resumeTask } from '../../store/admin/tasks.ts';
 import type { Session } from '../../store/database/session.ts';

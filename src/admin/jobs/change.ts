@@ -48,12 +48,8 @@ async function* select(db: Session, filter: JobConditions, passes: number, resul
   for (let pass = 1; pass <= passes; pass++) {
     const before = result.changed;
     for await (const { found } of search(db, legsOf(db, bounded, DOWNSTREAM), bounded, { size: BATCH })) {
-      yield* found.length === 0
-        ? [[]]
-        : batches(
-            found.map(({ after }) => String(after.id)),
-            BATCH,
-          );
+      const ids = found.map(({ after }) => String(after.id));
+      yield* ids.length === 0 ? [[]] : batches(ids, BATCH);
     }
     if (result.changed === before) return;
   }

@@ -1,5 +1,5 @@
 import { notFound } from '../../model/errors.ts';
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
 import { isSuspect } from '../../model/outcome.ts';
 import { allowance, type Starts } from '../../model/rate-limit.ts';
@@ -124,7 +124,7 @@ async function explainLimit(tx: Session, job: WholeJobRow, task?: TaskRow): Prom
   }
   if (rateLimit) {
     const now = job.now.getTime();
-    const { room, wait } = allowance(readStored<Starts>(task?.starts) ?? [], rateLimit, now);
+    const { room, wait } = allowance(tryJson<Starts>(task?.starts) ?? [], rateLimit, now);
     if (room === 0) {
       const until = new Date(now + wait);
       const message = `The task ${job.task} has used up its rateLimit of ${counted(rateLimit.max, 'start')} until ${utc(until)}.`;

@@ -1,4 +1,4 @@
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import { jobId } from '../../model/name.ts';
 import type { RecordedError } from '../../model/recorded-error.ts';
 import { validate } from '../../model/validate.ts';
@@ -56,8 +56,8 @@ const isTooDeep = (value: unknown, depth = 0): boolean =>
 
 function dataOf(row: WholeJobRow) {
   const data: Pick<JobDetails, 'payload' | 'result' | 'unreadable'> = {
-    payload: readStored(row.payload),
-    result: readStored(row.result),
+    payload: tryJson(row.payload),
+    result: tryJson(row.result),
     unreadable: null,
   };
   for (const part of ['payload', 'result'] as const) {
@@ -74,7 +74,7 @@ function attemptOf({ kind, attempt, server, startedAt, recordedAt, message, deta
     server,
     startedAt,
     endedAt: recordedAt,
-    error: readStored<RecordedError>(detail) ?? (message === null ? null : { name: 'Error', message }),
+    error: tryJson<RecordedError>(detail) ?? (message === null ? null : { name: 'Error', message }),
   };
 }
 
@@ -91,7 +91,7 @@ const lineOf = ({ recordedAt, attempt, level, message, detail }: HistoryRow): Jo
   attempt,
   level: level ?? 'info',
   message: message ?? '',
-  fields: readStored(detail) ?? null,
+  fields: tryJson(detail) ?? null,
 });
 
 const relativesOf = ({ count, rows }: { count: number; rows: RelativeRow[] }): RelatedJobs => ({

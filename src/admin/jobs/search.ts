@@ -12,6 +12,7 @@ import {
   type Place,
   type Walk,
 } from '../../store/admin/job-walks.ts';
+import { idsOf } from '../../store/database/ids.ts';
 import type { Session } from '../../store/database/session.ts';
 
 /** The most jobs that one step reads, which bounds how long it holds a connection. */
@@ -86,11 +87,7 @@ export async function* search(
     let count = size;
     do {
       const places = await walk(after, count);
-      const matching = await matchingIds(
-        db,
-        places.map(({ id }) => id),
-        filter,
-      );
+      const matching = await matchingIds(db, idsOf(places), filter);
       const found = places
         .filter(({ id }) => matching.has(String(id)))
         .map((place) => ({ leg: leg.name, after: place }));

@@ -1,5 +1,5 @@
 import type { Progress } from '../../model/job.ts';
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import { isFinished } from '../../model/status.ts';
 import type { JobRow } from '../../store/admin/job-rows.ts';
 import type { JobSummary } from './job.ts';
@@ -13,7 +13,7 @@ export function summaryOf(row: JobRow): JobSummary {
     error: row.error,
     attempt: row.attempt,
     priority: row.priority,
-    progress: readStored<Progress>(row.progress) ?? null,
+    progress: tryJson<Progress>(row.progress) ?? null,
     runAt: row.runAt,
     createdAt: row.createdAt,
     changedAt: row.changedAt,

@@ -3,13 +3,13 @@ import { createCalendar } from '../../model/calendar/calendar.ts';
 import { describeRule } from '../../model/calendar/describe.ts';
 import { runsAfter } from '../../model/calendar/next-runs.ts';
 import { notFound } from '../../model/errors.ts';
-import { readStored } from '../../model/json.ts';
+import { tryJson } from '../../model/json.ts';
 import { name as scheduleName } from '../../model/name.ts';
 import { pageOf, pageQuery, readCursor } from '../../model/page.ts';
 import type { ScheduleRule } from '../../model/schedule.ts';
 import { isFinished } from '../../model/status.ts';
 import { validate } from '../../model/validate.ts';
-import { groupBy } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
 import {
   readLastSuccesses,
   readPeriods,
@@ -39,7 +39,7 @@ function periodsOf(rows: PeriodRow[]): SchedulePeriod[] {
 
 /** A rule that was edited by hand, or names a zone that this Node lacks, is shown as such. */
 function readRule(row: ScheduleRow, runs: number): Pick<ScheduleSummary, 'rule' | 'description' | 'nextRuns'> {
-  const rule = readStored<ScheduleRule>(row.rule) ?? { timezone: 'UTC', missed: 'once', overlap: 'skip' };
+  const rule = tryJson<ScheduleRule>(row.rule) ?? { timezone: 'UTC', missed: 'once', overlap: 'skip' };
   try {
     const calendar = createCalendar(rule);
     const cursor = row.paused || row.orphaned ? null : row.nextRunAt;
@@ -84,7 +84,7 @@ export function createSchedulesRead(db: Database, servers: Servers): SchedulesRe
       );
       if (!row) return null;
       const declaredBy = declarers.map((server) => server.name);
-      return { ...summaryOf(row, periods, 10), payload: readStored(row.payload), declaredBy };
+      return { ...summaryOf(row, periods, 10), payload: tryJson(row.payload), declaredBy };
     },
 
     async list(query = {}) {

@@ -1,7 +1,8 @@
 import type { Page } from '../../admin/index.ts';
 import type { HeldLock } from '../../locks/index.ts';
 import { Confirms } from '../parts/action.tsx';
-import { Card, Empty, Heading, Loaded, Pager } from '../parts/layout.tsx';
+import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Pager } from '../parts/navigation.tsx';
 import { Table, type Column } from '../parts/table.tsx';
 import { When } from '../parts/time.tsx';
 import { path, send, type Wire } from '../rest/client.ts';

@@ -6,7 +6,8 @@ import { Table, type Column } from '../parts/table.tsx';
 import { When } from '../parts/time.tsx';
 import type { Wire } from '../rest/client.ts';
 import { usePoll } from '../rest/poll.ts';
-import { capital, moment, number, span } from '../state/format.ts';
+import { capital, number } from '../state/format.ts';
+import { moment, span } from '../state/times.ts';
 
 type Server = Wire<ServerSummary>;
 

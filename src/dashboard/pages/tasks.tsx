@@ -1,21 +1,19 @@
 import type { Count, TaskSummary } from '../../admin/index.ts';
 import { counted } from '../../model/text.ts';
 import { Pause } from '../parts/action.tsx';
-import { SearchBox } from '../parts/fields.tsx';
 import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { SearchBox } from '../parts/search-box.tsx';
 import { Badge } from '../parts/status.tsx';
 import { Table, type Column } from '../parts/table.tsx';
 import { Took } from '../parts/time.tsx';
 import { path, type Wire } from '../rest/client.ts';
-import { usePoll } from '../rest/poll.ts';
 import { mayChange } from '../rest/session.ts';
-import { capital, count, exactSpan, number } from '../state/format.ts';
+import { useTasks } from '../rest/tasks.ts';
+import { capital, count, number } from '../state/format.ts';
 import { route, to } from '../state/route.ts';
+import { exactSpan } from '../state/times.ts';
 
 type Task = Wire<TaskSummary>;
-
-export const useTasks = (interval?: number) => usePoll<{ items: TaskSummary[] }>('tasks', { interval });
-export const useTaskNames = () => useTasks(30_000).data?.items.map(({ name }) => name);
 
 const STRANDED = { NO_HANDLER: 'No handler', PINNED_SERVER_DOWN: 'Pinned server down' };
 
@@ -108,8 +106,9 @@ export function TasksPage() {
         <Loaded from={tasks}>
           {({ items }) => {
             const rows = items.filter(({ name }) => name.toLowerCase().includes(search));
-            if (rows.length > 0)
+            if (rows.length > 0) {
               return <Table rows={rows} keyOf={({ name }) => name} columns={[...COLUMNS, mayChange() && BUTTONS]} />;
+            }
             if (search) return <Empty title="No task matches" />;
             return <Empty title="No tasks yet">A task appears once a server handles it, or a job names it.</Empty>;
           }}

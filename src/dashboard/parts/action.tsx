@@ -55,20 +55,18 @@ export function Acts({ label, look, run }: { label: string; look?: Look; run: Ru
   ) : null;
 }
 
-/** Pauses or resumes the task or schedule at `address`. */
-export function Pause({
-  address,
-  name,
-  paused,
-  consequence,
-}: {
+interface PauseProps {
   address: string;
   name: string;
   paused: boolean;
   consequence: string;
-}) {
-  if (paused)
+}
+
+/** Pauses or resumes the task or schedule at `address`. */
+export function Pause({ address, name, paused, consequence }: PauseProps) {
+  if (paused) {
     return <Acts label="Resume" run={() => send('POST', `${address}/resume`).then(() => `Resumed ${name}.`)} />;
+  }
   return (
     <Confirms
       label="Pause"

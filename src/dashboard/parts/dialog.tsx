@@ -8,15 +8,13 @@ import { change, notify, type Notice } from './notices.tsx';
 export const dialog = signal<VNode | null>(null);
 export const closeDialog = () => void (dialog.value = null);
 
-export function Dialog({
-  title,
-  look,
-  children,
-}: {
+interface DialogProps {
   title: string;
   look?: 'wide' | 'jump';
   children: ComponentChildren;
-}) {
+}
+
+export function Dialog({ title, look, children }: DialogProps) {
   const element = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const opened = element.current!;

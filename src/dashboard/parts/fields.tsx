@@ -1,9 +1,7 @@
 import type { ComponentChildren } from 'preact';
-import { useEffect, useId, useRef } from 'preact/hooks';
-import { toInput } from '../state/format.ts';
+import { useId } from 'preact/hooks';
 import { zone } from '../state/preferences.ts';
-import { route, to } from '../state/route.ts';
-import { Icon } from './icon.tsx';
+import { toInput } from '../state/times.ts';
 
 /** What a form holds, trimmed. An empty field is undefined. */
 export type Values = Record<string, string | undefined>;
@@ -25,7 +23,7 @@ export function withUnit(duration: string | undefined): string | undefined {
   return duration;
 }
 
-const AS_TYPED = { autocomplete: 'off', autocapitalize: 'off', spellcheck: false } as const;
+export const AS_TYPED = { autocomplete: 'off', autocapitalize: 'off', spellcheck: false } as const;
 
 interface FieldProps {
   label: string;
@@ -95,54 +93,3 @@ export const ChoiceField = ({ label, name, value, choices }: FieldProps & { choi
     )}
   </Field>
 );
-
-const TYPING_PAUSE = 250;
-
-/** Sets one parameter of the address as the reader types. */
-export function SearchBox({
-  parameter,
-  label,
-  onEnter,
-}: {
-  parameter: string;
-  label: string;
-  onEnter?: (text: string) => void;
-}) {
-  const input = useRef<HTMLInputElement>(null);
-  const timer = useRef<number | undefined>(undefined);
-  const value = route.value.query[parameter] ?? '';
-  useEffect(() => {
-    if (timer.current === undefined && input.current!.value.trim() !== value) input.current!.value = value;
-  }, [value]);
-  useEffect(() => stopTimer, []);
-
-  function stopTimer() {
-    clearTimeout(timer.current);
-    timer.current = undefined;
-  }
-  function apply() {
-    stopTimer();
-    location.replace(to.changed({ [parameter]: input.current!.value.trim() }));
-  }
-  return (
-    <label class="search">
-      <Icon name="search" />
-      <input
-        ref={input}
-        type="search"
-        aria-label={label}
-        placeholder={label}
-        {...AS_TYPED}
-        onInput={() => {
-          stopTimer();
-          timer.current = window.setTimeout(apply, TYPING_PAUSE);
-        }}
-        onKeyDown={({ key, currentTarget }) => {
-          if (key !== 'Enter') return;
-          apply();
-          onEnter?.(currentTarget.value.trim());
-        }}
-      />
-    </label>
-  );
-}

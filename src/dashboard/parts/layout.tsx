@@ -1,7 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useEffect } from 'preact/hooks';
 import { isOutage, type Polled } from '../rest/poll.ts';
-import { route, to } from '../state/route.ts';
+import { to } from '../state/route.ts';
 
 interface Parent {
   children?: ComponentChildren;
@@ -50,14 +50,13 @@ export const Empty = ({ title, children }: Parent & { title: string }) => (
   </div>
 );
 
-/** Stands in for content until it has loaded, or says why it has not. */
-export function Loaded<T>({
-  from: { data, error },
-  children,
-}: {
+interface LoadedProps<T> {
   from: Polled<T>;
   children: (data: T) => ComponentChildren;
-}) {
+}
+
+/** Stands in for content until it has loaded, or says why it has not. */
+export function Loaded<T>({ from: { data, error }, children }: LoadedProps<T>) {
   if (data !== undefined) return <>{children(data)}</>;
   if (!error) {
     return (
@@ -86,52 +85,3 @@ export const Facts = ({ rows }: { rows: Record<string, ComponentChildren> }) => 
     )}
   </dl>
 );
-
-interface Tab {
-  value?: string;
-  label: string;
-  count?: string;
-}
-
-/** Links that set one parameter of the address. */
-export const Tabs = ({
-  parameter,
-  tabs,
-  look = 'tabs',
-}: {
-  parameter: string;
-  tabs: Tab[];
-  look?: 'tabs' | 'segments';
-}) => (
-  <nav class={look} aria-label={parameter}>
-    {tabs.map(({ value, label, count }) => (
-      <a
-        key={label}
-        href={to.changed({ [parameter]: value })}
-        aria-current={route.value.query[parameter]?.toLowerCase() === value}
-      >
-        {label}
-        {count && <span class="tally">{count}</span>}
-      </a>
-    ))}
-  </nav>
-);
-
-export function Pager({ next, label = 'Next page' }: { next: string | null; label?: string }) {
-  const { cursor } = route.value.query;
-  if (!cursor && !next) return null;
-  return (
-    <nav class="pager" aria-label="Pages">
-      {cursor && (
-        <a class="button" href={to.changed({})}>
-          First page
-        </a>
-      )}
-      {next && (
-        <a class="button" href={to.changed({ cursor: next })}>
-          {label}
-        </a>
-      )}
-    </nav>
-  );
-}

@@ -22,15 +22,13 @@ export const Status = ({ status, label = capital(status) }: { status: JobStatus;
   </span>
 );
 
-export const Badge = ({
-  tone = 'quiet',
-  title,
-  children,
-}: {
+interface BadgeProps {
   tone?: Tone;
   title?: string;
   children: ComponentChildren;
-}) => (
+}
+
+export const Badge = ({ tone = 'quiet', title, children }: BadgeProps) => (
   <span class={`badge ${tone}`} title={title}>
     {children}
   </span>

@@ -1,5 +1,5 @@
 import { now } from '../state/clock.ts';
-import { moment, relative, span, wholeSpan } from '../state/format.ts';
+import { moment, relative, span, wholeSpan } from '../state/times.ts';
 
 export const Time = ({ at, zone }: { at: string | number; zone?: string }) => {
   const iso = new Date(at).toISOString();

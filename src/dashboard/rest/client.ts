@@ -40,8 +40,9 @@ async function request(
     throw noAnswer('The server did not answer.');
   });
   setClock(response.headers.get('Date'));
-  if (response.ok && (response.status === 204 || response.headers.get('Content-Type')?.includes('json')))
+  if (response.ok && (response.status === 204 || response.headers.get('Content-Type')?.includes('json'))) {
     return response;
+  }
 
   const problem = (await response.json().catch(() => null)) as { code?: string; detail?: string } | null;
   if (!problem?.code || !problem.detail) {

@@ -1,9 +1,9 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Page, ScheduleSummary } from '../../admin/index.ts';
-import { useTasks } from '../pages/tasks.tsx';
 import { closeDialog, dialog, Dialog } from '../parts/dialog.tsx';
 import { Icon } from '../parts/icon.tsx';
 import { usePoll } from '../rest/poll.ts';
+import { useTasks } from '../rest/tasks.ts';
 import { go, jobIdIn, queryString, to } from '../state/route.ts';
 import { SECTIONS } from './sections.ts';
 

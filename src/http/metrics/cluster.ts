@@ -4,7 +4,7 @@ import { TALLIED } from '../../model/counts.ts';
 import { SECOND } from '../../model/duration.ts';
 import { TickrowError } from '../../model/errors.ts';
 import { STATUSES } from '../../model/status.ts';
-import { groupBy } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
 import type { Scheduler } from '../../scheduler.ts';
 import type { Limits } from './metrics.ts';
 import { createTaskLabel } from './task-label.ts';

@@ -2,10 +2,10 @@ import type { Response } from 'express';
 import { z } from 'zod';
 import type { BulkOptions, JobQuery, JobSelection } from '../../admin/index.ts';
 import { jobQuery, jobSelection } from '../../admin/jobs/filter.ts';
+import { describeJob } from '../../admin/look-up.ts';
 import { jobOptions, type JobOptions } from '../../model/enqueue-options.ts';
 import { jobId, name } from '../../model/name.ts';
 import type { Scheduler } from '../../scheduler.ts';
-import { describeJob } from '../../admin/look-up.ts';
 import { route, type Route } from '../route.ts';
 
 const NDJSON = 'application/x-ndjson';

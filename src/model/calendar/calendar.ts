@@ -114,8 +114,9 @@ function between(plan: Plan, from: number, to: number, keep: number) {
     count += walk.countOn(day);
     if (latest.length >= keep) continue;
     for (const { origin, first, end } of walk.runsOn(day).reverse()) {
-      for (let tick = end - 1; tick >= first && latest.length < keep; tick--)
+      for (let tick = end - 1; tick >= first && latest.length < keep; tick--) {
         latest.push(origin + plan.ticks.timeOf(tick));
+      }
     }
   }
   return { count, latest: latest.reverse() };

@@ -72,8 +72,9 @@ function describeExpression({
   const clock = `${asField(seconds, 60)} ${asField(minutes, 60)} ${overMidnight(hours) ?? asField(hours, 24)} * * *`;
   const parts = [cronstrue.toString(clock, { use24HourTimeFormat: true })];
   const days = [describeMonthDays(monthDays), describeWeekdays(weekdays)].filter(Boolean);
-  if (eitherDay ? days.length === 2 : days.length)
+  if (eitherDay ? days.length === 2 : days.length) {
     parts.push(`on ${days.join(eitherDay ? ', and also on ' : ', if that is ')}`);
+  }
   if (months.length < 12) parts.push(`in ${list.format(inRanges(months, (month) => MONTHS[month - 1]!))}`);
   if (years) parts.push(`in ${list.format(inRanges(years, String))}`);
   return parts.join(', ');
@@ -112,8 +113,9 @@ function asField(values: number[], cycle: number): string {
   if (values.length === cycle) return '*';
   const step = cycle / values.length;
   const [first = 0] = values;
-  if (values.length > (first ? 3 : 1) && values.every((value, index) => value === first + index * step))
+  if (values.length > (first ? 3 : 1) && values.every((value, index) => value === first + index * step)) {
     return `${first || '*'}/${step}`;
+  }
   return inRanges(values, String, '-').join(',');
 }
 

@@ -39,7 +39,8 @@ export function clockTicks({ hours, minutes, seconds }: Expression): Ticks {
 /** For each of 0 to 59, how many of the ascending `values` are smaller. */
 function countsBelow(values: number[]): Uint8Array {
   const counts = new Uint8Array(60);
-  for (let value = 1; value < 60; value++)
+  for (let value = 1; value < 60; value++) {
     counts[value] = counts[value - 1]! + Number(values[counts[value - 1]!] === value - 1);
+  }
   return counts;
 }

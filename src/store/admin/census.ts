@@ -1,6 +1,7 @@
 import { PARKED_LANE } from '../../model/lane.ts';
 import { isFinished, STATUSES } from '../../model/status.ts';
-import { batches, groupBy } from '../../runtime/batches.ts';
+import { batches } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
 import { readNow } from '../clock.ts';
 import type { Session } from '../database/session.ts';
 import { sql, type Sql } from '../database/sql.ts';

@@ -1,8 +1,10 @@
 import type { Outcome } from '../../model/outcome.ts';
-import { batches, groupBy } from '../../runtime/batches.ts';
-import { byId, idIn, ROWS_PER_CASE, type RowId } from '../database/ids.ts';
+import { batches } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
+import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { fromNow, NOW, raw, sql, type Sql } from '../database/sql.ts';
+import { byId, ROWS_PER_CASE } from '../database/statements.ts';
 import { tellChildren } from '../jobs/dependencies.ts';
 
 /** The end of an attempt whose row is locked, and whose claim has been checked. */

@@ -1,9 +1,10 @@
 import { idIn, idOf } from '../database/ids.ts';
 import type { Database, Transaction } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
+import type { Owner } from './fence.ts';
 import { admit, enterGate } from './gate.ts';
 import { pick, type Answer, type Ask } from './pick.ts';
-import { record, type Owner, type Receipt, type Report } from './record.ts';
+import { record, type Receipt, type Report } from './record.ts';
 
 export interface Exchange {
   owner: Owner;

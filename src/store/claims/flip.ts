@@ -4,7 +4,7 @@ import { idOf } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
 import { tellChildren } from '../jobs/dependencies.ts';
-import type { Claim, Owner } from './record.ts';
+import type { Claim, Owner } from './fence.ts';
 
 const NO_SUCH_SAVEPOINT = 1305;
 
@@ -35,16 +35,19 @@ export async function flipToDone(
   const mine = sql`id = ${idOf(job.id)} AND server_id = ${idOf(owner.id)} AND claim = ${job.claim} AND status = 'running'`;
   const flip = sql`${latest}UPDATE ${jobs} SET status = 'done', changed_at = ${NOW}, result = ${result}, error = NULL WHERE ${mine}`;
   // Under REPEATABLE READ even an update of no edges locks a gap, so edges are touched only if there are any.
-  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT has_children`)).affectedRows)
+  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT has_children`)).affectedRows) {
     return { hasChildren: false };
+  }
 
   const [row] = await session.rows<{ cancelled: unknown }>(
     sql`${latest}SELECT cancel_requested AS cancelled FROM ${jobs} WHERE ${mine} FOR UPDATE`,
   );
-  if (!row)
+  if (!row) {
     throw new TickrowError('CLAIM_LOST', `This server no longer holds job ${job.id}, so its writes were rolled back`);
-  if (Number(row.cancelled))
+  }
+  if (Number(row.cancelled)) {
     throw new TickrowError('CANCELLED', `Job ${job.id} was cancelled, so its writes were rolled back`);
+  }
   await session.run(flip);
   await session.run(sql`${latest}${tellChildren(session.tables, [job.id], 'succeeded')}`);
   return { hasChildren: true };

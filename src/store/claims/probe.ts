@@ -1,11 +1,9 @@
 import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
-import { idIn, type RowId } from '../database/ids.ts';
-import type { Database, Session } from '../database/session.ts';
+import type { RowId } from '../database/ids.ts';
+import type { Session } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
-import { hasNews } from '../jobs/dependencies.ts';
+import { hasNews } from '../jobs/settle.ts';
 import type { Position } from './position.ts';
-
-const PROMOTION_BATCH = 1000;
 
 export interface TaskSighting {
   name: string;
@@ -69,22 +67,4 @@ export async function probe(db: Session, tasks: string[], withHeld: boolean): Pr
     };
   });
   return { sightings, news: last?.news === 1, lastId: last?.lastId, cost: Math.max(0, last?.micros ?? 0) / 1000 };
-}
-
-/** Moves parked jobs whose time has come up to their own lanes. Gives how many, for each task. */
-export function promote(db: Database, tasks: string[]): Promise<number[]> {
-  return db.transaction(async (tx) => {
-    const { jobs } = tx.tables;
-    const due = await Promise.all(
-      tasks.map((task) =>
-        tx.rows<{ id: RowId }>(sql`
-          SELECT id FROM ${jobs} FORCE INDEX (queue)
-          WHERE status = 'pending' AND task = ${task} AND lane = ${PARKED_LANE} AND lane_at <= ${NOW}
-          ORDER BY lane_at LIMIT ${PROMOTION_BATCH} FOR UPDATE SKIP LOCKED`),
-      ),
-    );
-    const ids = due.flat().map((row) => row.id);
-    if (ids.length) tx.later(sql`UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW} WHERE ${idIn(ids)}`);
-    return due.map((rows) => rows.length);
-  });
 }

@@ -1,7 +1,7 @@
 import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
-import type { Claim, Owner } from './record.ts';
+import type { Claim, Owner } from './fence.ts';
 
 export type Standing = 'held' | 'cancelled' | 'lost';
 

@@ -19,33 +19,17 @@ export interface Settings {
   knexHooks: Pick<Knex.Config, 'wrapIdentifier' | 'postProcessResponse'>;
 }
 
-const ACCESS = [
-  ...['host', 'port', 'socketPath', 'localAddress', 'stream', 'database', 'connectTimeout', 'ssl', 'disableEval'],
-  ...['user', 'password', 'password1', 'password2', 'password3', 'passwordSha1', 'authPlugins', 'authSwitchHandler'],
-  ...['insecureAuth', 'enableCleartextPlugin', 'allowPublicKeyRetrieval', 'serverPublicKey'],
-];
-const STYLE = [
-  'timezone',
-  'dateStrings',
-  'supportBigNumbers',
-  'bigNumberStrings',
-  'decimalNumbers',
-  'jsonStrings',
-  'typeCast',
-];
-const IRRELEVANT = [
-  ...['uri', 'charset', 'charsetNumber', 'compress', 'connectAttributes', 'debug', 'enableKeepAlive', 'flags', 'trace'],
-  ...[
-    'infileStreamFactory',
-    'keepAliveInitialDelay',
-    'maxAllowedPacket',
-    'maxPreparedStatements',
-    'multipleStatements',
-  ],
-  ...['namedPlaceholders', 'nestTables', 'noBackslashEscapes', 'pipelining', 'queryFormat', 'rowsAsArray', 'Promise'],
-  ...['stringifyObjects', 'connectionLimit', 'maxIdle', 'idleTimeout', 'queueLimit', 'resetOnRelease', 'gracefulEnd'],
-  'waitForConnections',
-];
+const words = (text: string) => text.split(/\s+/);
+
+// mysql2's options, by what becomes of them.
+const ACCESS = words(`host port socketPath localAddress stream database connectTimeout ssl disableEval
+  user password password1 password2 password3 passwordSha1 authPlugins authSwitchHandler
+  insecureAuth enableCleartextPlugin allowPublicKeyRetrieval serverPublicKey`);
+const STYLE = words('timezone dateStrings supportBigNumbers bigNumberStrings decimalNumbers jsonStrings typeCast');
+const IRRELEVANT = words(`uri charset charsetNumber compress connectAttributes debug enableKeepAlive flags trace
+  infileStreamFactory keepAliveInitialDelay maxAllowedPacket maxPreparedStatements multipleStatements
+  namedPlaceholders nestTables noBackslashEscapes pipelining queryFormat rowsAsArray Promise stringifyObjects
+  connectionLimit maxIdle idleTimeout queueLimit resetOnRelease gracefulEnd waitForConnections`);
 
 type Options = Record<string, unknown>;
 
@@ -58,7 +42,11 @@ interface Host {
 // The driver would throw these from a socket's callback, or quote the value.
 const text = z.string('expected text').optional();
 const usual = z.object({
-  ...{ host: text, socketPath: text, user: text, password: text, database: text },
+  host: text,
+  socketPath: text,
+  user: text,
+  password: text,
+  database: text,
   stream: z
     .custom((value) => typeof value === 'function', 'expected a function, since each connection needs its own')
     .optional(),

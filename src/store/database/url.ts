@@ -1,17 +1,16 @@
 import type { ConnectionOptions, SslOptions } from 'mysql2';
 import { TickrowError } from '../../model/errors.ts';
+import { tryJson } from '../../model/json.ts';
 
 const EXAMPLE = 'mysql://user:password@host:3306/schema';
 
 // What the modes of MySQL's own client mean. PREFERRED cannot be had from mysql2, so it errs toward encryption.
-const ENCRYPTED = { rejectUnauthorized: false };
-const VERIFIED = { verifyIdentity: true };
-const TLS_MODES: Record<string, SslOptions | undefined> = {
-  ...{ false: undefined, 0: undefined, off: undefined, disable: undefined, disabled: undefined },
-  ...{ true: VERIFIED, 1: VERIFIED, on: VERIFIED, strict: VERIFIED, verifyidentity: VERIFIED, verifyfull: VERIFIED },
-  ...{ prefer: ENCRYPTED, preferred: ENCRYPTED, require: ENCRYPTED, required: ENCRYPTED },
-  ...{ acceptinvalidcerts: ENCRYPTED, skipverify: ENCRYPTED, verifyca: {} },
-};
+const TLS_MODES: [words: RegExp, options: SslOptions | undefined][] = [
+  [/^(false|0|off|disabled?)$/, undefined],
+  [/^(true|1|on|strict|verifyidentity|verifyfull)$/, { verifyIdentity: true }],
+  [/^verifyca$/, {}],
+  [/^(prefer|preferred|required?|acceptinvalidcerts|skipverify)$/, { rejectUnauthorized: false }],
+];
 
 /** Never quote the URL in `problem`: it holds the password. */
 export function refuse(problem: string): never {
@@ -20,17 +19,12 @@ export function refuse(problem: string): never {
 
 const squash = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
 
-function readJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
+const readJson = (text: string): unknown => tryJson(text) ?? text;
 
 /** Reads TLS options that are given as text. `name` is for the error. */
 export function readTls(name: string, text: string): SslOptions | string | undefined {
-  if (Object.hasOwn(TLS_MODES, squash(text))) return TLS_MODES[squash(text)];
+  const mode = TLS_MODES.find(([words]) => words.test(squash(text)));
+  if (mode) return mode[1];
   const options = readJson(text);
   if ((options && typeof options === 'object') || options === 'Amazon RDS') return options;
   return refuse(`${name} must be true, false, a mode such as VERIFY_IDENTITY, or mysql2's ssl options as JSON`);

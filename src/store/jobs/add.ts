@@ -63,8 +63,9 @@ async function insertWithEdges(writer: Writer, jobs: NewJob[]): Promise<string[]
   const parentIds = jobs.flatMap((job) => job.dependsOn ?? []);
   const parents = await lockParents(writer, parentIds);
   const missing = parentIds.find((id) => !parents.has(id));
-  if (missing)
+  if (missing) {
     throw new TickrowError('NOT_FOUND', `dependsOn: there is no job ${missing}. It may have been pruned or removed`);
+  }
 
   const rows = jobs.map((job) => {
     const status = job.dependsOn && statusUnder(job.dependsOn, parents);

@@ -1,10 +1,11 @@
 import { isFinished, type JobStatus } from '../../model/status.ts';
-import { idIn, type RowId } from '../database/ids.ts';
+import { idIn, idsOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
 import { mentionTask } from '../tasks.ts';
 import { deleteJobs } from './delete.ts';
-import { markCancelled, tellChildren } from './dependencies.ts';
+import { tellChildren } from './dependencies.ts';
+import { markCancelled } from './settle.ts';
 import { readKeys, type Keyed } from './unique-keys.ts';
 import { writerOf } from './writer.ts';
 
@@ -52,8 +53,6 @@ export async function lockJobs(tx: Transaction, ids: string[], objection: (job: 
   }
   return { accepted, refused };
 }
-
-export const idsOf = (rows: { id: RowId }[]) => rows.map((row) => String(row.id));
 
 /** The uniqueKeys that these jobs were given. It takes no lock, since keys are locked before jobs. */
 export const keysOf = (tx: Transaction, ids: string[]) =>

@@ -1,7 +1,8 @@
-import { groupBy } from '../../runtime/batches.ts';
-import { deleteBy, idIn, type RowId } from '../database/ids.ts';
+import { groupBy } from '../../runtime/groups.ts';
+import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { join, NOW, sql } from '../database/sql.ts';
+import { deleteBy } from '../database/statements.ts';
 import { edgesInto } from './dependencies.ts';
 
 interface OwnedKey {

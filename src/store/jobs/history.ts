@@ -1,8 +1,9 @@
 import type { Notes, Outcome } from '../../model/outcome.ts';
 import { batches } from '../../runtime/batches.ts';
-import { byId, idIn, idOf, ROWS_PER_CASE, type RowId } from '../database/ids.ts';
+import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
+import { byId, ROWS_PER_CASE } from '../database/statements.ts';
 
 /** A job that snoozes or retries without end keeps only its latest rows. */
 const ROWS_KEPT = 2000;
@@ -41,11 +42,8 @@ export function writeHistory(tx: Transaction, entries: Entry[]): void {
     const rows = rowsOf(entry);
     return { id: entry.id, rows, total: entry.historyRows + rows.length, progress: entry.notes?.progress };
   });
-  for (const rows of batches(
-    written.flatMap((job) => job.rows),
-    5000,
-    (row) => row.text.length,
-  )) {
+  const all = written.flatMap((job) => job.rows);
+  for (const rows of batches(all, 5000, (row) => row.text.length)) {
     tx.later(sql`
       INSERT INTO ${history} (job_id, attempt, server, started_at, kind, recorded_at, level, message, detail) VALUES ${rows}`);
   }

@@ -1,16 +1,11 @@
 import type { Knex } from 'knex';
-import type { Connection, ResultSetHeader } from 'mysql2';
+import type { Connection } from 'mysql2';
 import { TickrowError } from '../../model/errors.ts';
 import { translate } from '../database/failure.ts';
-import type { Changes, Session } from '../database/session.ts';
-import { EMPTY, sql, type Sql } from '../database/sql.ts';
+import type { Session } from '../database/session.ts';
+import type { Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
-import type { Store } from '../store.ts';
-import { addJobs, addJobsWith, isPlain, takesOneStatement, type Enqueued } from './add.ts';
-import type { NewJob } from './insert.ts';
-import { latestRows } from './latest.ts';
-import { ormWriter, type OrmTransaction } from './orm.ts';
-import { idsFrom, type Writer } from './writer.ts';
+import type { OrmTransaction } from './orm.ts';
 
 /** A knex transaction, a mysql2 connection of either flavour, or an ORM's transaction behind `query`. Never a pool. */
 export type HostTransaction = KnexTransaction | OrmTransaction;
@@ -18,7 +13,7 @@ export type HostTransaction = KnexTransaction | OrmTransaction;
 // Not the whole type, whose own `query` would keep TypeScript from inferring the parameter of a recipe's.
 type KnexTransaction = Pick<Knex.Transaction, 'executionPromise' | 'isCompleted'>;
 
-type Query = (statement: Sql) => Promise<unknown>;
+export type Query = (statement: Sql) => Promise<unknown>;
 
 interface Shapes {
   isTransaction?: boolean;
@@ -37,11 +32,12 @@ interface Shapes {
 // Undoes whatever the host's options would do to a statement or a result. Without `values`, a `queryFormat` would be
 // handed an array, and would find a value for `:length`.
 const PLAIN = {
-  ...{ values: {}, namedPlaceholders: false, rowsAsArray: false, nestTables: false },
+  values: {},
+  namedPlaceholders: false,
+  rowsAsArray: false,
+  nestTables: false,
   typeCast: (_field: unknown, next: () => unknown) => next(),
 };
-
-const [IN_TRANSACTION, AUTOCOMMIT] = [1, 2];
 
 function refuse(problem: string): never {
   throw new TickrowError('INVALID_ARGUMENT', `transaction: ${problem}`);
@@ -62,7 +58,7 @@ function onKnex(trx: Knex.Transaction): Query {
 }
 
 /** How to reach the driver under this transaction, or nothing if it is an ORM's. Throws if it is no transaction. */
-function driverOf(transaction: HostTransaction): Query | undefined {
+export function driverOf(transaction: HostTransaction): Query | undefined {
   const host = Object(transaction) as Shapes;
   if (typeof transaction === 'function' && host.client) {
     if (!host.isTransaction) refuse('this is a knex instance: pass the trx of knex.transaction()');
@@ -75,47 +71,12 @@ function driverOf(transaction: HostTransaction): Query | undefined {
   const driver = [host.connection, host].find((candidate) => typeof candidate?.threadId === 'number');
   if (driver && typeof host.query === 'function') return (statement) => onDriver(driver as Connection, statement);
   if (host.then) refuse('this is a promise: await it first');
-  if (typeof host.query !== 'function')
+  if (typeof host.query !== 'function') {
     refuse('expected a knex transaction, a mysql2 connection, or { query(sql, values) }');
+  }
   return undefined;
 }
 
-export const checkHostTransaction = (transaction: HostTransaction): void => void driverOf(transaction);
-
 export function knexSession(trx: Knex.Transaction, tables: Tables): Session {
   return { tables, rows: onKnex(trx), run: onKnex(trx) } as Session;
-}
-
-function driverWriter(query: Query, tables: Tables, prefix: Sql): Writer {
-  const write: Query = (statement) => query(sql`${prefix}${statement}`);
-  return {
-    tables,
-    shared: true,
-    rows: write as Writer['rows'],
-    write,
-    async insert(statement, count) {
-      const { insertId } = (await query(statement)) as Changes;
-      if (count === 1) return [String(insertId)];
-      const [{ step }] = (await query(sql`SELECT @@auto_increment_increment AS step LIMIT 1`)) as [{ step: unknown }];
-      return idsFrom(insertId, Number(step), count);
-    },
-  };
-}
-
-async function commitsEachStatement(query: Query): Promise<boolean> {
-  const { serverStatus } = (await query(sql`DO 0`)) as ResultSetHeader;
-  return (serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
-}
-
-/** Adds the jobs in the host's transaction, under any isolation level, character set and driver options. */
-export async function addJobsInside(store: Store, transaction: HostTransaction, jobs: NewJob[]): Promise<Enqueued[]> {
-  const tables = await store.ready();
-  const query = driverOf(transaction);
-  // With no transaction open the jobs commit at once anyway, and only one of Tickrow's own makes that all or nothing.
-  const mayBeOutside = query && typeof transaction !== 'function' && !takesOneStatement(jobs);
-  if (mayBeOutside && (await commitsEachStatement(query))) return addJobs(store.client, jobs);
-
-  const prefix = jobs.every(isPlain) ? EMPTY : await latestRows(store.client);
-  const writer = query ? driverWriter(query, tables, prefix) : ormWriter(transaction as OrmTransaction, tables, prefix);
-  return addJobsWith(writer, jobs);
 }

@@ -1,9 +1,8 @@
-import type { FinishedStatus } from '../../model/status.ts';
-import { FINISHED } from '../../model/status.ts';
+import { FINISHED, type FinishedStatus } from '../../model/status.ts';
+import { AT, positionsFrom, type Position } from '../claims/position.ts';
 import { idIn, type RowId } from '../database/ids.ts';
 import type { Database } from '../database/session.ts';
 import { EMPTY, fromNow, NOW, raw, sql } from '../database/sql.ts';
-import { AT, positionsFrom, type Position } from '../claims/position.ts';
 import { deleteJobs } from './delete.ts';
 
 const BATCH = 1000;

@@ -1,10 +1,11 @@
 import { DONE } from '../../model/outcome.ts';
-import { groupBy } from '../../runtime/batches.ts';
-import { deleteBy, idIn, idOf, type RowId } from '../database/ids.ts';
+import { groupBy } from '../../runtime/groups.ts';
+import { compareIds, idIn, idOf, idsOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
-import { addOpenJobs } from '../schedules/rows.ts';
-import { idsOf, keysOf, lockJobs, type Changed, type LockedJob } from './change.ts';
+import { deleteBy } from '../database/statements.ts';
+import { addOpenJobs } from '../schedules/open-jobs.ts';
+import { keysOf, lockJobs, type Changed, type LockedJob, type Refusal } from './change.ts';
 import { edgesInto, insertEdges, lockParents, reopenEdges, statusUnder } from './dependencies.ts';
 import { writeHistory } from './history.ts';
 import { assignKeys, keyOf, lockKeys, type KeyRow } from './unique-keys.ts';
@@ -16,52 +17,60 @@ const NOT_RETRIED: Partial<Record<LockedJob['status'], string>> = {
   skipped: 'stands for skipped periods: backfill its schedule to run them',
 };
 
+interface Revival extends LockedJob {
+  id: string;
+  dependsOn: string[];
+  key?: KeyRow & { newId: string };
+}
+
+type Family = Awaited<ReturnType<typeof readParents>>;
+
 /**
  * Makes finished jobs due again with a fresh allowance of attempts, and pending ones due now.
  * Lock order: keys, jobs, their parents, schedules.
  */
 export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
-  const { jobs } = tx.tables;
-  const writer = writerOf(tx);
-  const keys = await lockKeys(writer, await keysOf(tx, ids));
+  const keys = await lockKeys(writerOf(tx), await keysOf(tx, ids));
   const { accepted, refused } = await lockJobs(tx, ids, (job) => NOT_RETRIED[job.status]);
+  const finished = accepted.filter((job) => job.status !== 'pending');
+  const family = await readParents(tx, finished);
+  const { revived, conflicts } = chooseRevivals(finished, keys, family);
+  await revive(tx, revived, family);
 
-  const finished = accepted.filter((job) => job.status !== 'pending').sort((a, b) => Number(a.id) - Number(b.id));
-  const { parents, parentsOf } = await readParents(tx, finished);
-  const revived: (LockedJob & { dependsOn: string[] })[] = [];
-  const assigned: (KeyRow & { newId: string })[] = [];
-  // Oldest first, so that a parent is back before its child is judged.
-  for (const job of finished) {
+  const pending = accepted.filter((job) => job.status === 'pending');
+  if (pending.length) {
+    tx.later(sql`
+      UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW}, run_at = LEAST(run_at, ${NOW})
+      WHERE ${idIn(idsOf(pending))}`);
+  }
+  return { changed: idsOf([...revived, ...pending]), refused: [...refused, ...conflicts] };
+}
+
+/** Oldest first, so that a parent is back before its child is judged. It notes each choice in `keys` and `parents`. */
+function chooseRevivals(finished: LockedJob[], keys: Map<string, KeyRow>, { parents, parentsOf }: Family) {
+  const revived: Revival[] = [];
+  const conflicts: Refusal[] = [];
+  for (const job of finished.toSorted((a, b) => compareIds(a.id, b.id))) {
     const id = String(job.id);
+    const refuse = (reason: string) => conflicts.push({ id, code: 'CONFLICT', message: `Job ${id} ${reason}` });
     const key = job.unique_key === null ? undefined : keys.get(keyOf({ task: job.task, uniqueKey: job.unique_key }));
-    const dependsOn = (parentsOf.get(id) ?? [])
-      .map((edge) => String(edge.parent))
-      .filter((parent) => parents.has(parent));
+    const dependsOn = (parentsOf.get(id) ?? []).map((edge) => String(edge.parent)).filter((one) => parents.has(one));
     const status = statusUnder(dependsOn, parents);
-    if (key?.taken) {
-      refused.push({
-        id,
-        code: 'CONFLICT',
-        message: `Job ${id} has a uniqueKey that unfinished job ${key.jobId} now holds`,
-      });
-    } else if (status === 'cancelled') {
-      refused.push({
-        id,
-        code: 'CONFLICT',
-        message: `Job ${id} depends on a cancelled job: retry or remove that one first`,
-      });
-    } else {
-      if (key) assigned.push({ ...key, newId: id });
+    if (key?.taken) refuse(`has a uniqueKey that unfinished job ${key.jobId} now holds`);
+    else if (status === 'cancelled') refuse('depends on a cancelled job: retry or remove that one first');
+    else {
+      revived.push({ ...job, id, dependsOn, key: key && { ...key, newId: id } });
       if (key) Object.assign(key, { taken: true, jobId: id });
       if (parents.has(id)) parents.set(id, status);
-      revived.push({ ...job, dependsOn });
     }
   }
+  return { revived, conflicts };
+}
 
-  await keepSuccesses(
-    tx,
-    revived.filter((job) => job.status === 'done' && job.server_id !== 0),
-  );
+async function revive(tx: Transaction, revived: Revival[], { parents, parentsOf }: Family): Promise<void> {
+  const { jobs, dependencies } = tx.tables;
+  const succeeded = revived.filter((job) => job.status === 'done' && job.server_id !== 0);
+  await keepSuccesses(tx, succeeded);
   for (const [status, group] of groupBy(revived, (job) => statusUnder(job.dependsOn, parents))) {
     tx.later(sql`
       UPDATE ${jobs} FORCE INDEX (PRIMARY)
@@ -69,23 +78,15 @@ export async function retry(tx: Transaction, ids: string[]): Promise<Changed> {
         result = NULL, error = NULL, progress = NULL, cancel_requested = 0, held = 0, unopposed = 0
       WHERE ${idIn(idsOf(group))}`);
   }
-  const pending = accepted.filter((job) => job.status === 'pending');
-  if (pending.length) {
-    tx.later(sql`
-      UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW}, run_at = LEAST(run_at, ${NOW}) WHERE ${idIn(idsOf(pending))}`);
-  }
-  await assignKeys(writer, assigned);
+  const keys = revived.flatMap((job) => job.key ?? []);
+  await assignKeys(writerOf(tx), keys);
+
   const awaited = revived.filter((job) => job.has_children);
   if (awaited.length) tx.later(reopenEdges(tx.tables, idsOf(awaited)));
-  const children = revived.filter((job) => parentsOf.has(String(job.id)));
-  if (children.length) tx.later(deleteBy(tx.tables.dependencies, 'child', edgesInto(idsOf(children))));
-  await insertEdges(
-    writer,
-    children.map(({ id, dependsOn }) => ({ id: String(id), dependsOn })),
-    parents,
-  );
+  const children = revived.filter((job) => parentsOf.has(job.id));
+  if (children.length) tx.later(deleteBy(dependencies, 'child', edgesInto(idsOf(children))));
+  await insertEdges(writerOf(tx), children, parents);
   for (const [name, group] of groupBy(revived, (job) => job.schedule)) if (name) addOpenJobs(tx, name, idsOf(group));
-  return { changed: idsOf([...revived, ...pending]), refused };
 }
 
 /** A parent that is gone no longer counts: whoever retries the child wants it run. */
@@ -93,12 +94,8 @@ async function readParents(tx: Transaction, children: LockedJob[]) {
   const edges = await tx.rows<{ parent: RowId; child: RowId }>(sql`
     SELECT parent_id AS parent, child_id AS child FROM ${tx.tables.dependencies} FORCE INDEX (child)
     WHERE ${edgesInto(idsOf(children))}`);
-  const parents = new Map(
-    await lockParents(
-      writerOf(tx),
-      edges.map((edge) => String(edge.parent)),
-    ),
-  );
+  const ids = edges.map((edge) => String(edge.parent));
+  const parents = new Map(await lockParents(writerOf(tx), ids));
   return { parents, parentsOf: groupBy(edges, (edge) => String(edge.child)) };
 }
 

@@ -1,7 +1,9 @@
 import { isFinished, type JobStatus } from '../../model/status.ts';
-import { batches, groupBy } from '../../runtime/batches.ts';
-import { byRow, idOf, ROWS_PER_CASE } from '../database/ids.ts';
+import { batches } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
+import { idOf } from '../database/ids.ts';
 import { raw, sql, type Sql } from '../database/sql.ts';
+import { byRow, ROWS_PER_CASE } from '../database/statements.ts';
 import type { Writer } from './writer.ts';
 
 // Lock order: a key, then its job. Whoever holds a job's row skips a locked key and never waits for it.
@@ -36,8 +38,9 @@ export async function readKeys(writer: Writer, keys: Iterable<Keyed>): Promise<M
       SELECT HEX(name) AS hex, CAST(job_id AS CHAR) AS job FROM ${writer.tables.keys} FORCE INDEX (PRIMARY)
       WHERE ${matching(batch)} LIMIT ${batch.length} FOR UPDATE`);
     const { task } = batch[0]!;
-    for (const { hex, job } of rows)
+    for (const { hex, job } of rows) {
       ids.set(keyOf({ task, uniqueKey: Buffer.from(String(hex), 'hex').toString() }), String(job));
+    }
   }
   return ids;
 }

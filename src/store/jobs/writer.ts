@@ -27,8 +27,9 @@ export function idsFrom(first: RowId, step: number, count: number): string[] {
   const start = Number(first);
   const ids = new Array<string>(count);
   const exact = Number.isSafeInteger(start + step * count);
-  for (let index = 0; index < count; index++)
+  for (let index = 0; index < count; index++) {
     ids[index] = String(exact ? start + index * step : BigInt(first) + BigInt(index * step));
+  }
   return ids;
 }
 

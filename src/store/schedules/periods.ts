@@ -2,9 +2,10 @@ import type { PeriodPlan } from '../../model/periods.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import { UNFINISHED, type JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
-import { byRow, idOf, ROWS_PER_CASE, type RowId } from '../database/ids.ts';
+import { idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { raw, sql, type Value } from '../database/sql.ts';
+import { byRow, ROWS_PER_CASE } from '../database/statements.ts';
 import { insertJobs, type NewJob } from '../jobs/insert.ts';
 import { writerOf } from '../jobs/writer.ts';
 import type { ScheduleRow } from './rows.ts';
@@ -32,8 +33,9 @@ export async function insertPeriods(tx: Transaction, jobs: NewJob[], manual = fa
     const suffix = manual ? ` manual ${ids[index]}` : job.status === 'skipped' ? ` skipped ${ids[index]}` : '';
     return sql`('period', ${job.schedule}, ${iso(job.period!) + suffix}, ${idOf(ids[index]!)})`;
   });
-  for (const rows of batches(keys, 5000))
+  for (const rows of batches(keys, 5000)) {
     tx.later(sql`INSERT INTO ${tx.tables.keys} (kind, scope, name, job_id) VALUES ${rows}`);
+  }
   return ids;
 }
 
@@ -49,7 +51,11 @@ export async function writeFirings(tx: Transaction, firings: Firing[]): Promise<
   const jobs = firings.map(({ schedule, plan, open }): NewJob[] => [
     ...plan.skipped.map(({ first, last, count, reason }): NewJob => ({
       ...periodJob(schedule, first, false),
-      ...{ payload: null, status: 'skipped', error: reason, lastPeriod: last, periods: count },
+      payload: null,
+      status: 'skipped',
+      error: reason,
+      lastPeriod: last,
+      periods: count,
     })),
     ...plan.run.map((period, index) => ({
       ...periodJob(schedule, period, plan.inTurn),

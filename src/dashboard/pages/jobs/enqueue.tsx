@@ -1,8 +1,8 @@
 import { FormDialog } from '../../parts/dialog.tsx';
 import { LinesField, readPayload, TextField, withUnit, type Values } from '../../parts/fields.tsx';
 import { send } from '../../rest/client.ts';
+import { useTaskNames } from '../../rest/tasks.ts';
 import { to } from '../../state/route.ts';
-import { useTaskNames } from '../tasks.tsx';
 
 async function enqueue({ payload, priority, delay, ...rest }: Values) {
   if (priority && !/^[+-]?\d+$/.test(priority)) throw new Error('The priority must be a whole number.');

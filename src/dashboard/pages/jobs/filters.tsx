@@ -1,9 +1,10 @@
 import { useState } from 'preact/hooks';
-import { SearchBox, TextField, TimeField, valuesOf } from '../../parts/fields.tsx';
+import { TextField, TimeField, valuesOf } from '../../parts/fields.tsx';
 import { Icon } from '../../parts/icon.tsx';
-import { fromInput, moment, toInput } from '../../state/format.ts';
+import { SearchBox } from '../../parts/search-box.tsx';
 import { zone } from '../../state/preferences.ts';
 import { go, jobIdIn, queryString, to, type Query } from '../../state/route.ts';
+import { fromInput, moment, toInput } from '../../state/times.ts';
 
 const FINER = {
   schedule: 'Schedule',

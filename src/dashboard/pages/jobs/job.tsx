@@ -1,73 +1,19 @@
 import type { RelatedJobs } from '../../../admin/index.ts';
-import { Acts, Confirms } from '../../parts/action.tsx';
 import { JsonCard } from '../../parts/json.tsx';
 import { Card, Facts, Heading, Loaded } from '../../parts/layout.tsx';
 import { Status } from '../../parts/status.tsx';
 import { Time, When } from '../../parts/time.tsx';
-import { path, send, type Wire } from '../../rest/client.ts';
+import { path, type Wire } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
 import { number } from '../../state/format.ts';
-import { go, to } from '../../state/route.ts';
+import { to } from '../../state/route.ts';
+import { JobActions } from './actions.tsx';
 import { Attempts } from './attempts.tsx';
 import { JobStatus } from './columns.tsx';
 import { Logs } from './logs.tsx';
-import { CANCEL, REMOVE, RETRY, retryJob } from './verbs.ts';
 import { JobVerdict, type ExplainedJob } from './verdict.tsx';
 
 type Job = Wire<ExplainedJob>;
-
-function JobActions({ job: { id, status, explanation } }: { job: Job }) {
-  const retry = () => retryJob(id);
-  const cancel = () =>
-    send('POST', path`jobs/${id}/cancel`).then(() =>
-      status === 'running' ? `Asked job ${id} to stop.` : `Cancelled job ${id}.`,
-    );
-  async function remove() {
-    await send('DELETE', path`jobs/${id}`);
-    go(to.jobs());
-    return `Deleted job ${id}.`;
-  }
-  return (
-    <>
-      {status === 'done' ? (
-        <Confirms
-          label="Run again"
-          question={`Run job ${id} again?`}
-          consequence="It has succeeded already, so its effects happen a second time."
-          verb="Run again"
-          run={retry}
-        />
-      ) : (
-        (status === 'pending' ? explanation.code === 'NOT_DUE' : RETRY.statuses.includes(status)) && (
-          <Acts
-            label={status === 'pending' ? 'Run now' : 'Retry'}
-            look={status === 'failed' ? 'primary' : undefined}
-            run={retry}
-          />
-        )
-      )}
-      {(
-        [
-          [CANCEL, cancel],
-          [REMOVE, remove],
-        ] as const
-      ).map(
-        ([{ label, statuses, consequence }, run]) =>
-          statuses.includes(status) && (
-            <Confirms
-              key={label}
-              label={label}
-              look="risky"
-              question={`${label} job ${id}?`}
-              consequence={consequence}
-              verb={`${label} job`}
-              run={run}
-            />
-          ),
-      )}
-    </>
-  );
-}
 
 const Related = ({ title, jobs: { items, count } }: { title: string; jobs: RelatedJobs }) =>
   count === 0 ? null : (

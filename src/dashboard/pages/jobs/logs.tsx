@@ -3,8 +3,8 @@ import type { JobLogLine } from '../../../admin/index.ts';
 import { counted } from '../../../model/text.ts';
 import { Card } from '../../parts/layout.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { moment, wallClock } from '../../state/format.ts';
 import { zone } from '../../state/preferences.ts';
+import { moment, wallClock } from '../../state/times.ts';
 
 const LEVELS = { debug: 'quiet', info: 'busy', warn: 'warn', error: 'bad' };
 

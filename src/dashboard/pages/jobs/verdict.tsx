@@ -2,8 +2,8 @@ import type { Explanation, JobDetails } from '../../../admin/index.ts';
 import { Callout, TONES, type Tone } from '../../parts/status.tsx';
 import { Ago } from '../../parts/time.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { inZone } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
+import { inZone } from '../../state/times.ts';
 import { JobProgress } from './columns.tsx';
 
 export type ExplainedJob = JobDetails & { explanation: Explanation };

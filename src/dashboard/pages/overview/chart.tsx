@@ -2,8 +2,9 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import type { Stats } from '../../../admin/index.ts';
 import type { Wire } from '../../rest/client.ts';
-import { exactSpan, moment, number, shortNumber, wallClock } from '../../state/format.ts';
+import { number, shortNumber } from '../../state/format.ts';
 import { theme, zone } from '../../state/preferences.ts';
+import { exactSpan, moment, wallClock } from '../../state/times.ts';
 
 type ChartProps = Pick<Wire<Stats>, 'series' | 'totals'>;
 

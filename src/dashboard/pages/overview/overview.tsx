@@ -1,5 +1,6 @@
 import type { Page, ScheduleSummary, Stats } from '../../../admin/index.ts';
-import { Card, Empty, Heading, Loaded, Tabs } from '../../parts/layout.tsx';
+import { Card, Empty, Heading, Loaded } from '../../parts/layout.tsx';
+import { Tabs } from '../../parts/navigation.tsx';
 import { Table } from '../../parts/table.tsx';
 import { Ago, Time, When } from '../../parts/time.tsx';
 import type { Wire } from '../../rest/client.ts';

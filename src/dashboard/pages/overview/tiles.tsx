@@ -4,8 +4,9 @@ import type { Stats } from '../../../admin/index.ts';
 import { counted } from '../../../model/text.ts';
 import { Meter } from '../../parts/status.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { count, number, wholeSpan } from '../../state/format.ts';
+import { count, number } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
+import { wholeSpan } from '../../state/times.ts';
 
 const MOST_SAMPLES = 60;
 

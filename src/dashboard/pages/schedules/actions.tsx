@@ -6,8 +6,9 @@ import { FormDialog } from '../../parts/dialog.tsx';
 import { TimeField, type Values } from '../../parts/fields.tsx';
 import { path, send, type Wire } from '../../rest/client.ts';
 import { now } from '../../state/clock.ts';
-import { fromInput, number } from '../../state/format.ts';
+import { number } from '../../state/format.ts';
 import { go, to } from '../../state/route.ts';
+import { fromInput } from '../../state/times.ts';
 import type { ScheduleRow } from './columns.tsx';
 import { ScheduleEditor } from './editor.tsx';
 

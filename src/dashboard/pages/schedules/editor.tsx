@@ -1,71 +1,16 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useState } from 'preact/hooks';
 import type { ScheduleDetails } from '../../../admin/index.ts';
 import { FormDialog } from '../../parts/dialog.tsx';
-import {
-  ChoiceField,
-  LinesField,
-  readPayload,
-  TextField,
-  TimeField,
-  withUnit,
-  type Values,
-} from '../../parts/fields.tsx';
-import { Time } from '../../parts/time.tsx';
+import { ChoiceField, LinesField, readPayload, TextField, TimeField, type Values } from '../../parts/fields.tsx';
 import { path, read, send, type ApiError, type Wire } from '../../rest/client.ts';
-import { exactSpan, fromInput } from '../../state/format.ts';
+import { useTaskNames } from '../../rest/tasks.ts';
 import { go, to } from '../../state/route.ts';
-import { useTaskNames } from '../tasks.tsx';
+import { exactSpan } from '../../state/times.ts';
+import { Preview } from './preview.tsx';
+import { MISSED, OVERLAP, ruleOf } from './rule.ts';
 
-type Rule = ScheduleDetails['rule'];
-
-export const MISSED = { once: 'Run the latest', all: 'Run them all', skip: 'Skip them' };
-export const OVERLAP = { skip: 'Skip the period', wait: 'Let one wait', allow: 'Run both' };
 const DIALECTS = { '': 'By the number of fields', unix: 'Unix', spring: 'Spring', quartz: 'Quartz' };
 const ZONES = [...new Set(['UTC', ...Intl.supportedValuesOf('timeZone')])];
-const TYPING_PAUSE = 200;
-
-function ruleOf({ kind, when, timezone, dialect, except, startAt, endAt, missed, overlap }: Values, before?: Rule) {
-  return {
-    ...(kind === 'every' ? { every: withUnit(when) } : { cron: when, dialect }),
-    ...{ timezone, missed, overlap },
-    except: except?.split('\n').filter((line) => line.trim()),
-    startAt: fromInput(startAt, before?.startAt),
-    endAt: fromInput(endAt, before?.endAt),
-  };
-}
-
-/** What the server makes of the rule as it stands. `values` is null until the first keystroke. */
-function Preview({ values, before }: { values: Values | null; before?: Rule }) {
-  const [answer, setAnswer] = useState<{ description: string; nextRuns?: string[]; timezone?: string } | null>(null);
-  useEffect(() => {
-    let isCurrent = true;
-    async function ask() {
-      const rule = values ? values.when && ruleOf(values, before) : before;
-      return rule ? send<NonNullable<typeof answer>>('POST', 'preview', { ...rule, count: 3 }) : null;
-    }
-    const timer = setTimeout(() => {
-      void ask()
-        .catch(({ message }: Error) => ({ description: message }))
-        .then((found) => isCurrent && setAnswer(found));
-    }, TYPING_PAUSE);
-    return () => {
-      isCurrent = false;
-      clearTimeout(timer);
-    };
-  }, [values]);
-  return (
-    <div class="preview" role="status">
-      <span class={!answer ? 'muted' : answer.nextRuns ? undefined : 'toned bad'}>
-        {answer?.description ?? 'Its meaning and next runs appear here.'}
-      </span>
-      <small class="dotted">
-        {answer?.nextRuns?.map((at) => (
-          <Time key={at} at={at} zone={answer.timezone} />
-        ))}
-      </small>
-    </div>
-  );
-}
 
 /** A PUT replaces without asking, which "New" must not do. */
 async function refuseTaken(name: string) {

@@ -1,7 +1,8 @@
 import type { Page, ScheduleSummary, Stats } from '../../../admin/index.ts';
 import { Opens } from '../../parts/action.tsx';
-import { SearchBox } from '../../parts/fields.tsx';
-import { Card, Empty, Heading, Loaded, Pager, Tabs } from '../../parts/layout.tsx';
+import { Card, Empty, Heading, Loaded } from '../../parts/layout.tsx';
+import { Pager, Tabs } from '../../parts/navigation.tsx';
+import { SearchBox } from '../../parts/search-box.tsx';
 import { Table, type Column } from '../../parts/table.tsx';
 import { usePoll } from '../../rest/poll.ts';
 import { mayChange } from '../../rest/session.ts';

@@ -1,18 +1,20 @@
 import { useState } from 'preact/hooks';
 import type { Page, ScheduleDetails, SchedulePeriod } from '../../../admin/index.ts';
 import { JsonCard } from '../../parts/json.tsx';
-import { Card, Empty, Facts, Heading, Loaded, Pager } from '../../parts/layout.tsx';
+import { Card, Empty, Facts, Heading, Loaded } from '../../parts/layout.tsx';
+import { Pager } from '../../parts/navigation.tsx';
 import { Badge, Status } from '../../parts/status.tsx';
 import { Table, type Column } from '../../parts/table.tsx';
 import { Ago, Time, When } from '../../parts/time.tsx';
 import { path, type Wire } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
-import { capital, exactSpan, number } from '../../state/format.ts';
+import { capital, number } from '../../state/format.ts';
 import { queryString, route, to } from '../../state/route.ts';
+import { exactSpan } from '../../state/times.ts';
 import { Reason, TOOK_COLUMN } from '../jobs/columns.tsx';
 import { ScheduleActions } from './actions.tsx';
 import { StateBadges } from './columns.tsx';
-import { MISSED, OVERLAP } from './editor.tsx';
+import { MISSED, OVERLAP } from './rule.ts';
 import { describePeriod, Strip, type Period } from './strip.tsx';
 import { ScheduleVerdict } from './verdict.tsx';
 

@@ -2,8 +2,9 @@ import { useState } from 'preact/hooks';
 import type { SchedulePeriod } from '../../../admin/index.ts';
 import { TONES } from '../../parts/status.tsx';
 import type { Wire } from '../../rest/client.ts';
-import { moment, number } from '../../state/format.ts';
+import { number } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
+import { moment } from '../../state/times.ts';
 
 export type Period = Wire<SchedulePeriod>;
 

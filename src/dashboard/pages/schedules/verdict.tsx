@@ -3,10 +3,10 @@ import { Callout, TONES } from '../../parts/status.tsx';
 import { Ago, Time, Took } from '../../parts/time.tsx';
 import { path } from '../../rest/client.ts';
 import { usePoll } from '../../rest/poll.ts';
-import { inZone } from '../../state/format.ts';
 import { to } from '../../state/route.ts';
-import type { ExplainedJob } from '../jobs/verdict.tsx';
+import { inZone } from '../../state/times.ts';
 import { retryJob } from '../jobs/verbs.ts';
+import type { ExplainedJob } from '../jobs/verdict.tsx';
 import type { ScheduleRow } from './columns.tsx';
 import type { Period } from './strip.tsx';
 

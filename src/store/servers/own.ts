@@ -1,0 +1,82 @@
+import { randomUUID } from 'node:crypto';
+import type { Declaration } from '../../model/declaration.ts';
+import type { Connection } from '../database/connection.ts';
+import { idOf, type RowId } from '../database/ids.ts';
+import type { Changes, Database } from '../database/session.ts';
+import { NOW, sql } from '../database/sql.ts';
+import type { Tables } from '../database/tables.ts';
+
+/** A GET_LOCK, and which run of which database server granted it. */
+export interface LifeLock {
+  name: string;
+  on: string;
+  boot: number;
+}
+
+export interface Profile {
+  name: string;
+  host: string;
+  tags: string[];
+  concurrency: number;
+  frozenAfter: number;
+}
+
+export interface Vitals {
+  state: 'live' | 'stopping';
+  running: number;
+  memoryBytes: number;
+  cpuPercent: number;
+}
+
+/** Takes a lock with a new name, which MySQL frees the moment that this connection goes. */
+export async function takeLifeLock(connection: Connection): Promise<LifeLock> {
+  const name = `tickrow:${randomUUID()}`;
+  const [[uptime], [server]] = (await connection.send([
+    sql`SHOW GLOBAL STATUS LIKE 'Uptime'`,
+    sql`SELECT GET_LOCK(${name}, 0), CONCAT_WS(':', @@hostname, @@port, @@server_id) AS place, UNIX_TIMESTAMP() AS now`,
+  ])) as [{ Value: string }[], { place: string; now: number }[]];
+  return { name, on: server!.place, boot: server!.now - Number(uptime?.Value ?? 0) };
+}
+
+/** Adds the server's row: under a new id, or under its old one if the row was deleted while it lived. */
+export async function register(
+  connection: Connection,
+  tables: Tables,
+  lock: LifeLock,
+  profile: Profile,
+  declared: Declaration,
+  id?: RowId,
+) {
+  const { name, host, tags, concurrency, frozenAfter } = profile;
+  const [{ insertId }] = (await connection.send([
+    sql`
+      INSERT INTO ${tables.servers} (id, name, host, pid, tags, concurrency, frozen_after_ms, lock_name, locked_on, locked_boot, declared)
+      VALUES (${id && idOf(id)}, ${name}, ${host}, ${process.pid}, ${JSON.stringify(tags)}, ${concurrency}, ${frozenAfter},
+        ${lock.name}, ${lock.on}, ${lock.boot}, ${JSON.stringify(declared)})`,
+  ])) as [Changes];
+  return id ?? insertId;
+}
+
+/** Also brings back a server that was given up as lost. False if its row is gone. */
+export async function beat(
+  connection: Connection,
+  tables: Tables,
+  id: RowId,
+  lock: LifeLock,
+  vitals: Vitals,
+): Promise<boolean> {
+  const [{ affectedRows }] = (await connection.send([
+    sql`
+      UPDATE ${tables.servers}
+      SET heartbeat_at = ${NOW}, ended_at = NULL, state = ${vitals.state}, running = ${vitals.running},
+        memory_bytes = ${vitals.memoryBytes}, cpu_percent = ${vitals.cpuPercent},
+        lock_name = ${lock.name}, locked_on = ${lock.on}, locked_boot = ${lock.boot}
+      WHERE id = ${idOf(id)}`,
+  ])) as [Changes];
+  return affectedRows > 0;
+}
+
+export function redeclare(db: Database, id: RowId, declared: Declaration) {
+  return db.run(sql`
+    UPDATE ${db.tables.servers} SET declared = ${JSON.stringify(declared)}, revision = revision + 1 WHERE id = ${idOf(id)}`);
+}
