@@ -13,7 +13,7 @@ export interface ScheduleOptions extends CalendarOptions {
   overlap?: 'skip' | 'wait' | 'allow';
 }
 
-/** With the schedule's name, the `concurrency_key` of jobs that must not overlap. Such a key admits one at a time. */
+/** With the schedule's name, the `concurrency_key` of jobs that must not overlap. They run one at a time. */
 export const PERIOD_KEY_PREFIX = 'schedule:';
 
 export const scheduleOptions = {

@@ -95,6 +95,14 @@ describe('limits across the cluster', () => {
       expect(order).to.deep.equal([1, 3, 5, 0, 2, 4]);
     });
 
+    it('gives a key that looks like a schedule’s the task’s own limit', async () => {
+      const [task, stuck] = [defineTask('t', { concurrencyPerKey: 3 }), latch()];
+      const server = await stage.server(task, () => stuck.opened);
+      await server.enqueueMany(task, range(5), { concurrencyKey: 'schedule:42' });
+      await until(async () => (await stage.count(`status = 'running'`)) === 3);
+      expect(await stage.count(`status = 'pending'`)).to.equal(2);
+    });
+
     it('runs every job of very many keys', async () => {
       const { of, handler } = meter(() => {});
       await stage.scheduler().enqueueMany('t', keyed(900, 450), byKey);

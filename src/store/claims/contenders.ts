@@ -1,5 +1,4 @@
 import { FIRST_HELD_LANE, heldLaneOf, PERIOD_LANE } from '../../model/lane.ts';
-import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import type { Contender } from '../../model/turns.ts';
 import { readNow } from '../clock.ts';
 import type { Transaction } from '../database/session.ts';
@@ -18,12 +17,11 @@ export interface Candidate extends Contender {
 export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
   const { jobs } = tx.tables;
   const pending = sql`${jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = ${ask.task}`;
-  const limitOf = (key: string | null) => (key?.startsWith(PERIOD_KEY_PREFIX) ? 1 : gate.concurrencyPerKey);
   const firstOf = async (where: Sql, count: number): Promise<Candidate[]> => {
     const rows = await tx.rows<Omit<Candidate, 'limit'>>(sql`
       SELECT id, IF(schedule IS NULL, -priority, ${PERIOD_LANE}) AS lane, ${AT} AS at, concurrency_key AS \`key\`, held, crashes
       FROM ${pending} AND ${where} ${visibleTo(ask)} ORDER BY ${jobs}.lane, lane_at, id LIMIT ${count}`);
-    return rows.map((row) => ({ ...row, limit: limitOf(row.key) }));
+    return rows.map((row) => ({ ...row, limit: row.lane === PERIOD_LANE ? 1 : gate.concurrencyPerKey }));
   };
 
   // In this order. An unopposed period can be claimed past the gate, and one of the two reads must see it.
@@ -44,7 +42,7 @@ export async function readContenders(tx: Transaction, ask: Ask, gate: Gate) {
     ? new Set([...gate.freed, ...swept.map((job) => job.key), ...due.flatMap((job) => job.key ?? [])])
     : [];
   const reads = [...keys].flatMap((key) => {
-    const room = Math.min(limitOf(key) - (running.get(key) ?? 0), gate.window);
+    const room = Math.min(gate.concurrencyPerKey - (running.get(key) ?? 0), gate.window);
     return room > 0 ? firstOf(sql`${jobs}.lane = ${heldLaneOf(key)} AND concurrency_key = ${key}`, room) : [];
   });
   const [heads, dueAgain] = await Promise.all([
