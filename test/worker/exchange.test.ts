@@ -4,9 +4,10 @@ import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
 import { exchange } from '../../src/store/claims/exchange.ts';
 import { pick } from '../../src/store/claims/pick.ts';
-import { probe, readLastId } from '../../src/store/claims/probe.ts';
+import { glance, probe } from '../../src/store/claims/probe.ts';
 import { record } from '../../src/store/claims/record.ts';
 import { sql } from '../../src/store/database/sql.ts';
+import { startRewriter } from '../database/rewriter.ts';
 import { cleanup, createSchema } from '../support/database.ts';
 import { startProxy } from '../support/proxy.ts';
 import { newScheduler } from '../support/scheduler.ts';
@@ -79,8 +80,25 @@ describe('the exchange', () => {
       expect(await rowsReadBy(scheduler, claim)).to.be.below(100);
     }
     expect(await rowsReadBy(scheduler, (tx) => probe(tx, tasks, true))).to.be.below(100);
-    const quiet = async (tx) => expect(await readLastId(tx)).to.equal(4000);
+    const quiet = async (tx) =>
+      expect((await glance(tx, 3999, 100)).newcomers.map(({ id }) => Number(id))).to.deep.equal([4000]);
     expect(await rowsReadBy(scheduler, quiet)).to.be.below(100);
+  });
+
+  it('starts other processes’ jobs without a probe, while probes are too dear to repeat', async () => {
+    let probes = 0;
+    const via = await startRewriter(schema, (text) => {
+      if (!text.includes('AS head')) return text;
+      probes++;
+      return text.replace('NOW(6)', 'NOW(6) - INTERVAL 1 SECOND');
+    });
+    const [server, producer] = [newScheduler(via), newScheduler(schema)];
+    server.handle('note', () => {});
+    await server.start();
+    await until(() => probes >= 2);
+    const before = probes;
+    for (const n of numbers(10)) await producer.jobs.wait((await producer.enqueue('note', n)).id);
+    expect(probes - before).to.be.below(10);
   });
 
   it('runs a job that commits behind the cursor while the backlog is still draining', async () => {

@@ -1,5 +1,5 @@
 import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
-import type { RowId } from '../database/ids.ts';
+import { idOf, type RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasNews } from '../jobs/settle.ts';
@@ -35,11 +35,27 @@ interface Row {
   micros: number;
 }
 
-const lastIdOf = ({ tables }: Session) => sql`SELECT MAX(id) AS id FROM ${tables.jobs}`;
+/** A job that was inserted lately. Its lane is null unless it is pending. */
+export interface Newcomer {
+  id: RowId;
+  task: string;
+  lane: number | null;
+}
 
-/** The cheapest sign that a job has been inserted. */
-export async function readLastId(db: Session): Promise<RowId | null> {
-  return (await db.rows<{ id: RowId | null }>(lastIdOf(db)))[0]!.id;
+const MICROS_SO_FAR = raw('TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6))');
+
+/** The newest jobs after this id, from the end of the primary key, where claims leave no entries to wade through. */
+export async function glance(
+  db: Session,
+  after: RowId,
+  count: number,
+): Promise<{ newcomers: Newcomer[]; cost: number }> {
+  const rows = await db.rows<Newcomer & { micros: number }>(sql`
+    (SELECT id, task, IF(status = 'pending', lane, NULL) AS lane, NULL AS micros FROM ${db.tables.jobs} FORCE INDEX (PRIMARY)
+      WHERE id > ${idOf(after)} ORDER BY id DESC LIMIT ${count})
+    UNION ALL SELECT NULL, NULL, NULL, ${MICROS_SO_FAR}`);
+  const { micros } = rows.pop()!;
+  return { newcomers: rows, cost: micros / 1000 };
 }
 
 /** Looks at the head of each task's queue, in one statement that takes no lock. What it sees is only a hint. */
@@ -52,7 +68,8 @@ export async function probe(db: Session, tasks: string[], withHeld: boolean): Pr
     SELECT name, paused, ${first(raw(`CONCAT(lane, ',', lane_at, ',', id)`), EMPTY)} AS head,
       TIMESTAMPDIFF(MICROSECOND, ${NOW}, ${first(raw('lane_at'), sql`AND lane = ${PARKED_LANE}`)}) DIV 1000 AS dueIn,
       ${withHeld ? first(raw('lane'), EMPTY, 'status DESC, task DESC, lane DESC') : null} AS lastLane,
-      ${hasNews(db.tables)} AS news, (${lastIdOf(db)}) AS lastId, TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6)) AS micros
+      ${hasNews(db.tables)} AS news, (SELECT MAX(id) FROM ${db.tables.jobs}) AS lastId,
+      ${MICROS_SO_FAR} AS micros
     FROM ${db.tables.tasks} AS t WHERE name IN (${tasks})`);
   const last = rows.at(-1);
 
@@ -66,5 +83,5 @@ export async function probe(db: Session, tasks: string[], withHeld: boolean): Pr
       held: lastLane === null ? undefined : lastLane >= FIRST_HELD_LANE,
     };
   });
-  return { sightings, news: last?.news === 1, lastId: last?.lastId, cost: Math.max(0, last?.micros ?? 0) / 1000 };
+  return { sightings, news: last?.news === 1, lastId: last?.lastId, cost: (last?.micros ?? 0) / 1000 };
 }
