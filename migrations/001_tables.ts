@@ -34,7 +34,7 @@ const jobs = `
   cancel_requested BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Asks the server that is running it to stop',
   held BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Set aside until its concurrency_key is free',
   unopposed BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Its key was free when it was made',
-  has_children BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Other jobs depend on it',
+  children INT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. How many jobs were made to depend on it',
   has_records BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. Other tables hold rows for it',
   history_rows SMALLINT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. Its rows in the history table',
   lane INT GENERATED ALWAYS AS (CASE

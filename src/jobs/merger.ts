@@ -1,3 +1,4 @@
+import { TickrowError } from '../model/errors.ts';
 import { LOCK_PATIENCE } from '../store/database/database.ts';
 import { errnoOf, LOCK_WAIT, wasRefused } from '../store/database/failure.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
@@ -11,6 +12,9 @@ interface Call {
 
 /** Calls that need the same locks succeed, fail and wait alike. */
 const needsOf = ({ job }: Call) => `${job.task}\n${job.uniqueKey ?? ''}\n${job.dependsOn?.join() ?? ''}`;
+
+const mayBeOneCallsFault = (error: unknown) =>
+  wasRefused(error) || (error instanceof TickrowError && (error.code === 'NOT_FOUND' || error.code === 'TOO_LARGE'));
 
 /** Merges `enqueue` calls that are waiting at the same time into one insert. No call waits for others to come. */
 export class Merger {
@@ -66,7 +70,7 @@ export class Merger {
       await this.#write(calls);
     } catch (error) {
       // One call's missing parent or locked key is no reason for the others to fail or to go on waiting.
-      if (wasRefused(error) || (error as { code?: string }).code === 'NOT_FOUND') this.#setApart(calls);
+      if (mayBeOneCallsFault(error)) this.#setApart(calls);
       else for (const call of calls) call.reject(error);
     } finally {
       this.#writes--;

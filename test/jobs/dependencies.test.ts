@@ -57,6 +57,23 @@ describe('dependsOn', () => {
     expect(await stage.count(`status = 'done'`)).to.equal(1501);
   });
 
+  it('refuses a child beyond the 100,000 of an unfinished parent, and no other call with it', async () => {
+    const producer = stage.scheduler();
+    const { id } = await producer.enqueue('t');
+    await producer.enqueueMany('t', range(3), { dependsOn: id });
+    expect((await stage.row(id)).children).to.equal(3);
+    await stage.query(`UPDATE tickrow_jobs SET children = 99999 WHERE id = ${id}`);
+    await expectRefusal(producer.enqueueMany('t', range(2), { dependsOn: id }), 'TOO_LARGE', '100,000');
+    await producer.enqueue('t', 0, { dependsOn: id });
+    const [over, other] = [producer.enqueue('t', 1, { dependsOn: id }), producer.enqueue('t', 2, { uniqueKey: 'k' })];
+    await Promise.all([expectRefusal(over, 'TOO_LARGE'), other]);
+    expect(await stage.count()).to.equal(6);
+
+    await stage.server('t', () => {});
+    await stage.finished();
+    await producer.jobs.wait((await producer.enqueue('t', 0, { dependsOn: id })).id);
+  });
+
   it('misses no parent that ends just as the child is added', async () => {
     const [server] = await stage.servers(2, 't', (n, job) => n % 2 && job.transaction(() => {}));
     await Promise.all(range(6).map(() => chain(server, 10)));

@@ -19,7 +19,7 @@ export interface Claim {
 export interface HeldRow {
   status: JobStatus;
   cancelled: number;
-  hasChildren: number;
+  children: number;
   hasRecords: number;
   historyRows: number;
   claimedAt: Date;
@@ -34,11 +34,11 @@ const rowsOf = (claims: Claim[]) => idIn(claims.map(({ id }) => id));
 export async function lockTogether(tx: Transaction, owner: Owner, claims: Claim[]): Promise<HeldRow | undefined> {
   const [all] = await tx.rows<{ count: number; total: string; hasRecords: number }>(sql`
     SELECT COUNT(*) AS count, SUM(claim) AS total, MAX(has_records) AS hasRecords FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY)
-    WHERE ${rowsOf(claims)} AND server_id = ${idOf(owner.id)} AND status = 'running' AND cancel_requested = 0 AND has_children = 0
+    WHERE ${rowsOf(claims)} AND server_id = ${idOf(owner.id)} AND status = 'running' AND cancel_requested = 0 AND children = 0
     FOR UPDATE SKIP LOCKED`);
   const { count, total, hasRecords } = all!;
   if (count !== claims.length || Number(total) !== claims.reduce((sum, { claim }) => sum + claim, 0)) return undefined;
-  return { status: 'running', cancelled: 0, hasChildren: 0, hasRecords, historyRows: 0, claimedAt: new Date(0) };
+  return { status: 'running', cancelled: 0, children: 0, hasRecords, historyRows: 0, claimedAt: new Date(0) };
 }
 
 /** Locks the rows, and gives each one whose claim still holds. It never waits. */
@@ -49,7 +49,7 @@ export async function lockEach(
 ): Promise<(HeldRow | 'locked' | 'lost')[]> {
   const locked = await tx.rows<HeldRow & { id: RowId; claim: number | null }>(sql`
     SELECT id, IF(server_id = ${idOf(owner.id)}, claim, NULL) AS claim, status, cancel_requested AS cancelled,
-      has_children AS hasChildren, has_records AS hasRecords, history_rows AS historyRows, claimed_at AS claimedAt
+      children, has_records AS hasRecords, history_rows AS historyRows, claimed_at AS claimedAt
     FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${rowsOf(claims)} FOR UPDATE SKIP LOCKED`);
   const rows = new Map(locked.map((row) => [row.id, row]));
   // Whose a locked row is cannot be told: the lock may be that of this server's own claim, still on its way to commit.

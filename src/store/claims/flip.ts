@@ -35,7 +35,7 @@ export async function flipToDone(
   const mine = sql`id = ${idOf(job.id)} AND server_id = ${idOf(owner.id)} AND claim = ${job.claim} AND status = 'running'`;
   const flip = sql`${latest}UPDATE ${jobs} SET status = 'done', changed_at = ${NOW}, result = ${result}, error = NULL WHERE ${mine}`;
   // Under REPEATABLE READ even an update of no edges locks a gap, so edges are touched only if there are any.
-  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT has_children`)).affectedRows) {
+  if ((await session.run(sql`${flip} AND NOT cancel_requested AND NOT children`)).affectedRows) {
     return { hasChildren: false };
   }
 

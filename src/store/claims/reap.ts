@@ -14,7 +14,7 @@ export interface Stale {
   period: Date | null;
   claimedAt: Date;
   cancelRequested: number;
-  hasChildren: number;
+  children: number;
   historyRows: number;
 }
 
@@ -37,7 +37,7 @@ export async function absentOwners(db: Database, ms: number): Promise<RowId[]> {
 export function lockStale(tx: Transaction, serverId: RowId, ids: RowId[]): Promise<Stale[]> {
   return tx.rows<Stale>(sql`
     SELECT id, task, attempt, crashes, schedule, period, claimed_at AS claimedAt, cancel_requested AS cancelRequested,
-      has_children AS hasChildren, history_rows AS historyRows
+      children, history_rows AS historyRows
     FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY)
     WHERE ${idIn(ids)} AND status = 'running' AND server_id = ${idOf(serverId)} FOR UPDATE SKIP LOCKED`);
 }
@@ -45,7 +45,7 @@ export function lockStale(tx: Transaction, serverId: RowId, ids: RowId[]): Promi
 export function writeCrashes(tx: Transaction, server: string | null, jobs: (Stale & { outcome: Outcome })[]): void {
   writeEndings(
     tx,
-    jobs.map(({ id, outcome, hasChildren }) => ({ id, outcome, hasChildren: hasChildren !== 0 })),
+    jobs.map(({ id, outcome, children }) => ({ id, outcome, hasChildren: children > 0 })),
   );
   writeHistory(
     tx,

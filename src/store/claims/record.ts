@@ -41,7 +41,7 @@ export async function record(tx: Transaction, owner: Owner, reports: Report[]): 
     const flipped = row.status === 'done';
     const outcome =
       reported && (flipped ? (reported.kind === 'done' ? reported : DONE) : row.cancelled ? CANCELLED : reported);
-    const hasChildren = row.hasChildren !== 0;
+    const hasChildren = row.children > 0;
     if (discard && outcome?.kind === 'done' && !hasChildren) {
       discarded.push({ id: job.id, has_records: row.hasRecords });
     } else {

@@ -1,8 +1,7 @@
-import { TickrowError } from '../../model/errors.ts';
 import { idOf } from '../database/ids.ts';
 import type { Database, TransactionOptions } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
-import { insertEdges, lockParents, PARENT_GONE, statusUnder } from './dependencies.ts';
+import { addChildren, insertEdges, lockParents, PARENT_GONE, statusUnder } from './dependencies.ts';
 import { insertBatch, insertBatches, insertJobs, type NewJob } from './insert.ts';
 import { assignKeys, keyOf, lockKeys, readKeys, type Keyed } from './unique-keys.ts';
 import { idsFrom, writerOf, type Inserter, type Writer } from './writer.ts';
@@ -62,10 +61,7 @@ export async function addJobsWith(writer: Writer, jobs: NewJob[]): Promise<Enque
 async function insertWithEdges(writer: Writer, jobs: NewJob[]): Promise<string[]> {
   const parentIds = jobs.flatMap((job) => job.dependsOn ?? []);
   const parents = await lockParents(writer, parentIds);
-  const missing = parentIds.find((id) => !parents.has(id));
-  if (missing) {
-    throw new TickrowError('NOT_FOUND', `dependsOn: there is no job ${missing}. It may have been pruned or removed`);
-  }
+  await addChildren(writer, parentIds, parents);
 
   const rows = jobs.map((job) => {
     const status = job.dependsOn && statusUnder(job.dependsOn, parents);

@@ -31,7 +31,7 @@ export interface LockedJob {
   server_id: RowId;
   claimed_at: Date;
   changed_at: Date;
-  has_children: number;
+  children: number;
   has_records: number;
   history_rows: number;
 }
@@ -39,7 +39,7 @@ export interface LockedJob {
 /** Locks the jobs, waiting for them, and sorts out those that are missing or that `objection` has a reason against. */
 export async function lockJobs(tx: Transaction, ids: string[], objection: (job: LockedJob) => string | undefined) {
   const rows = await tx.rows<LockedJob>(sql`
-    SELECT id, task, status, unique_key, schedule, attempt, server_id, claimed_at, changed_at, has_children, has_records, history_rows
+    SELECT id, task, status, unique_key, schedule, attempt, server_id, claimed_at, changed_at, children, has_records, history_rows
     FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(ids)} FOR UPDATE`);
   const found = new Map(rows.map((row) => [String(row.id), row]));
   const accepted: LockedJob[] = [];
@@ -85,7 +85,7 @@ export async function remove(tx: Transaction, ids: string[]): Promise<Changed> {
   const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
     status === 'running' ? 'is running: cancel it first' : undefined,
   );
-  const parents = accepted.filter((job) => job.has_children);
+  const parents = accepted.filter((job) => job.children);
   if (parents.length) tx.later(tellChildren(tx.tables, idsOf(parents), 'abandoned'));
   await deleteJobs(tx, accepted);
   return { changed: idsOf(accepted), refused };

@@ -1,27 +1,46 @@
-import type { JobStatus } from '../../model/status.ts';
+import { TickrowError } from '../../model/errors.ts';
 import { batches } from '../../runtime/batches.ts';
-import { compareIds, idOf, type RowId } from '../database/ids.ts';
+import { groupBy } from '../../runtime/groups.ts';
+import { compareIds, idOf, idsOf, type RowId } from '../database/ids.ts';
 import { raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
-import { lockStatuses } from './unique-keys.ts';
+import { lockById, type LockedById } from './lock.ts';
 import type { Writer } from './writer.ts';
 
 export const PARENT_GONE = 'A job that it depends on was cancelled or removed';
 
-type Parents = ReadonlyMap<string, JobStatus>;
+/** The transaction that ends a parent writes to each of its edges, and other outcomes wait with it. */
+const MOST_CHILDREN = 100_000;
+
+type Parents = ReadonlyMap<string, LockedById>;
 
 /** Locks the parents, so that none can end before its new edges are there to see. */
-export async function lockParents(writer: Writer, ids: string[]): Promise<Parents> {
-  const parents = await lockStatuses(writer, [...new Set(ids)].sort(compareIds), raw('FOR UPDATE'));
-  for (const batch of batches([...parents.keys()], 5000)) {
-    await writer.write(sql`
-      UPDATE ${writer.tables.jobs} FORCE INDEX (PRIMARY) SET has_children = 1 WHERE id IN (${batch.map(idOf)})`);
+export const lockParents = (writer: Writer, ids: string[]) =>
+  lockById(writer, [...new Set(ids)].sort(compareIds), raw('FOR UPDATE'));
+
+/** Counts new children on their locked parents. `parentIds` names a parent once for each. */
+export async function addChildren(writer: Writer, parentIds: string[], parents: Parents): Promise<void> {
+  const added = [...groupBy(parentIds, (id) => id)].map(([id, edges]) => ({ id, count: edges.length }));
+  for (const { id, count } of added) {
+    const parent = parents.get(id);
+    if (!parent)
+      throw new TickrowError('NOT_FOUND', `dependsOn: there is no job ${id}. It may have been pruned or removed`);
+    if (parent.status !== 'done' && parent.children + count > MOST_CHILDREN) {
+      const advice = 'Let its handler enqueue them, or put a layer of jobs between';
+      throw new TickrowError('TOO_LARGE', `dependsOn: at most 100,000 jobs can wait for job ${id}. ${advice}`);
+    }
   }
-  return parents;
+  for (const [count, alike] of groupBy(added, (parent) => parent.count)) {
+    for (const batch of batches(idsOf(alike), 5000)) {
+      await writer.write(sql`
+        UPDATE ${writer.tables.jobs} FORCE INDEX (PRIMARY) SET children = children + ${count} WHERE id IN (${batch.map(idOf)})`);
+    }
+  }
 }
 
-function edgeTo(parent: JobStatus | undefined) {
-  return parent === 'done' ? 'met' : parent === 'cancelled' || parent === 'skipped' ? 'broken' : 'waiting';
+function edgeTo(parent: LockedById | undefined) {
+  const status = parent?.status;
+  return status === 'done' ? 'met' : status === 'cancelled' || status === 'skipped' ? 'broken' : 'waiting';
 }
 
 export function statusUnder(parentIds: string[], parents: Parents): 'pending' | 'waiting' | 'cancelled' {

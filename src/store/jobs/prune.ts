@@ -31,13 +31,13 @@ export interface Expiry {
 export function pruneBatch(db: Database, { task, status, olderThan, periodsOnly, from }: Expiry) {
   return db.transaction(async (tx) => {
     const { jobs, dependencies } = tx.tables;
-    const rows = await tx.rows<Position & { has_records: number; has_children: number; expired: number }>(sql`
-      SELECT id, lane, ${AT} AS at, has_records, has_children, ${periodsOnly ? sql`schedule IS NOT NULL` : 1} AS expired
+    const rows = await tx.rows<Position & { has_records: number; children: number; expired: number }>(sql`
+      SELECT id, lane, ${AT} AS at, has_records, children, ${periodsOnly ? sql`schedule IS NOT NULL` : 1} AS expired
       FROM ${jobs} FORCE INDEX (queue)
       WHERE status = ${status} AND task = ${task} AND lane = 0 AND lane_at <= ${fromNow(-olderThan)}
         ${from ? sql`AND (${positionsFrom(from)})` : EMPTY}
       ORDER BY lane_at, id LIMIT ${BATCH} FOR UPDATE SKIP LOCKED`);
-    const parents = rows.filter((row) => row.expired && row.has_children).map((row) => row.id);
+    const parents = rows.filter((row) => row.expired && row.children).map((row) => row.id);
     const needed = parents.length
       ? await tx.rows<{ id: RowId }>(sql`
           SELECT DISTINCT parent_id AS id FROM ${dependencies} FORCE INDEX (PRIMARY) STRAIGHT_JOIN ${jobs} AS child ON child.id = child_id

@@ -61,7 +61,7 @@ function chooseRevivals(finished: LockedJob[], keys: Map<string, KeyRow>, { pare
     else {
       revived.push({ ...job, id, dependsOn, key: key && { ...key, newId: id } });
       if (key) Object.assign(key, { taken: true, jobId: id });
-      if (parents.has(id)) parents.set(id, status);
+      if (parents.has(id)) parents.get(id)!.status = status;
     }
   }
   return { revived, conflicts };
@@ -81,7 +81,7 @@ async function revive(tx: Transaction, revived: Revival[], { parents, parentsOf 
   const keys = revived.flatMap((job) => job.key ?? []);
   await assignKeys(writerOf(tx), keys);
 
-  const awaited = revived.filter((job) => job.has_children);
+  const awaited = revived.filter((job) => job.children);
   if (awaited.length) tx.later(reopenEdges(tx.tables, idsOf(awaited)));
   const children = revived.filter((job) => parentsOf.has(job.id));
   if (children.length) tx.later(deleteBy(dependencies, 'child', edgesInto(idsOf(children))));
@@ -95,7 +95,7 @@ async function readParents(tx: Transaction, children: LockedJob[]) {
     SELECT parent_id AS parent, child_id AS child FROM ${tx.tables.dependencies} FORCE INDEX (child)
     WHERE ${edgesInto(idsOf(children))}`);
   const ids = edges.map((edge) => String(edge.parent));
-  const parents = new Map(await lockParents(writerOf(tx), ids));
+  const parents = await lockParents(writerOf(tx), ids);
   return { parents, parentsOf: groupBy(edges, (edge) => String(edge.child)) };
 }
 

@@ -28,7 +28,7 @@ export function settle(db: Database): Promise<number> {
     const gone = news.filter((edge) => edge.gone).map((edge) => edge.id);
     if (gone.length) tx.later(deleteBy(dependencies, 'child', edgesInto(gone)));
     const children = await tx.rows<Child>(sql`
-      SELECT id, status, has_children FROM ${jobs} FORCE INDEX (PRIMARY)
+      SELECT id, status, children FROM ${jobs} FORCE INDEX (PRIMARY)
       WHERE ${idIn([...new Set(news.map((edge) => edge.id))])} FOR UPDATE SKIP LOCKED`);
     if (children.length) await release(tx, children);
     return children.length + gone.length;
@@ -38,7 +38,7 @@ export function settle(db: Database): Promise<number> {
 interface Child {
   id: RowId;
   status: JobStatus;
-  has_children: number;
+  children: number;
 }
 
 async function release(tx: Transaction, children: Child[]): Promise<void> {
@@ -50,7 +50,7 @@ async function release(tx: Transaction, children: Child[]): Promise<void> {
   const has = (state: string) =>
     sql`(SELECT 1 FROM ${dependencies} FORCE INDEX (child) WHERE state = ${state} AND child_id = job.id LIMIT 1) IS NOT NULL`;
   const waiting = await tx.rows<Child & { broken: number; open: number }>(sql`
-    SELECT id, has_children, ${has('broken')} AS broken, ${has('waiting')} OR ${has('succeeded')} OR ${has('abandoned')} AS open
+    SELECT id, children, ${has('broken')} AS broken, ${has('waiting')} OR ${has('succeeded')} OR ${has('abandoned')} AS open
     FROM ${jobs} AS job FORCE INDEX (PRIMARY) WHERE ${idIn(ids)} AND status = 'waiting'`);
 
   const free = waiting.filter((child) => !child.broken && !child.open).map((child) => child.id);
@@ -67,11 +67,11 @@ async function release(tx: Transaction, children: Child[]): Promise<void> {
 }
 
 /** Cancels locked jobs that are not running, and so in time their children. */
-export function markCancelled(tx: Transaction, rows: Pick<Child, 'id' | 'has_children'>[], reason: string): void {
+export function markCancelled(tx: Transaction, rows: Pick<Child, 'id' | 'children'>[], reason: string): void {
   if (rows.length === 0) return;
   tx.later(sql`
     UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY) SET status = 'cancelled', changed_at = ${NOW}, held = 0, error = ${reason}
     WHERE ${idIn(rows.map((row) => row.id))}`);
-  const parents = rows.filter((row) => row.has_children).map((row) => row.id);
+  const parents = rows.filter((row) => row.children).map((row) => row.id);
   if (parents.length) tx.later(tellChildren(tx.tables, parents, 'abandoned'));
 }

@@ -1,9 +1,10 @@
-import { isFinished, type JobStatus } from '../../model/status.ts';
+import { isFinished } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
 import { idOf } from '../database/ids.ts';
-import { raw, sql, type Sql } from '../database/sql.ts';
+import { raw, sql } from '../database/sql.ts';
 import { byRow, ROWS_PER_CASE } from '../database/statements.ts';
+import { lockById } from './lock.ts';
 import type { Writer } from './writer.ts';
 
 // Lock order: a key, then its job. Whoever holds a job's row skips a locked key and never waits for it.
@@ -45,18 +46,6 @@ export async function readKeys(writer: Writer, keys: Iterable<Keyed>): Promise<M
   return ids;
 }
 
-/** The statuses of those of these jobs that exist, each locked by its primary key. */
-export async function lockStatuses(writer: Writer, ids: string[], lock: Sql): Promise<Map<string, JobStatus>> {
-  const statuses = new Map<string, JobStatus>();
-  for (const batch of batches(ids, 5000)) {
-    const rows = await writer.rows<{ job: unknown; state: unknown }>(sql`
-      SELECT CAST(id AS CHAR) AS job, CAST(status AS CHAR) AS state FROM ${writer.tables.jobs} FORCE INDEX (PRIMARY)
-      WHERE id IN (${batch.map(idOf)}) LIMIT ${batch.length} ${lock}`);
-    for (const { job, state } of rows) statuses.set(String(job), String(state) as JobStatus);
-  }
-  return statuses;
-}
-
 /** Locks these keys, in one order for everyone. Nothing frees a key when its job ends: it is judged here. */
 export async function lockKeys(writer: Writer, wanted: Keyed[]): Promise<Map<string, KeyRow>> {
   const keys = [...new Map(wanted.map((key) => [keyOf(key), key]))]
@@ -70,11 +59,11 @@ export async function lockKeys(writer: Writer, wanted: Keyed[]): Promise<Map<str
   }
   const ids = await readKeys(writer, keys);
   const holders = [...ids.values()].filter((id) => id !== '0');
-  const statuses = await lockStatuses(writer, holders, raw('LOCK IN SHARE MODE'));
+  const jobs = await lockById(writer, holders, raw('LOCK IN SHARE MODE'));
   return new Map(
     keys.map(({ task, uniqueKey }) => {
       const jobId = ids.get(keyOf({ task, uniqueKey })) ?? '0';
-      const taken = !isFinished(statuses.get(jobId) ?? 'done');
+      const taken = !isFinished(jobs.get(jobId)?.status ?? 'done');
       return [keyOf({ task, uniqueKey }), { task, uniqueKey, jobId, taken }];
     }),
   );
