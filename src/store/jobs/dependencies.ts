@@ -23,8 +23,9 @@ export async function addChildren(writer: Writer, parentIds: string[], parents: 
   const added = [...groupBy(parentIds, (id) => id)].map(([id, edges]) => ({ id, count: edges.length }));
   for (const { id, count } of added) {
     const parent = parents.get(id);
-    if (!parent)
+    if (!parent) {
       throw new TickrowError('NOT_FOUND', `dependsOn: there is no job ${id}. It may have been pruned or removed`);
+    }
     if (parent.status !== 'done' && parent.children + count > MOST_CHILDREN) {
       const advice = 'Let its handler enqueue them, or put a layer of jobs between';
       throw new TickrowError('TOO_LARGE', `dependsOn: at most 100,000 jobs can wait for job ${id}. ${advice}`);

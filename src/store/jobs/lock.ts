@@ -1,7 +1,8 @@
 import type { JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { idOf } from '../database/ids.ts';
-import { sql, Sql } from '../database/sql.ts';
+import type { Sql } from '../database/sql.ts';
+import { sql } from '../database/sql.ts';
 import type { Writer } from './writer.ts';
 
 export interface LockedById {
