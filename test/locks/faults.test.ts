@@ -39,7 +39,8 @@ for (const backend of BACKENDS) {
     async function behindProxy(options?) {
       const proxy = await startProxy(server);
       const warnings: string[] = [];
-      const logger: any = { warn: (_fields, message) => warnings.push(message) };
+      const keep = (_fields, message) => warnings.push(message);
+      const logger = { debug: keep, info: keep, warn: keep, error: keep };
       const locks = createLocks({ store: await backend.open(proxy.url, options), logger });
       await tryLock(locks, 'warm');
       return { proxy, locks, warnings, outage: () => (proxy.refuse(), proxy.cut()) };
