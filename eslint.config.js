@@ -77,6 +77,7 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       'no-console': 'error',
+      'no-duplicate-imports': 'error',
       'no-sequences': ['error', { allowInParentheses: false }],
       curly: ['error', 'multi-line'],
       'no-restricted-syntax': ['error', ...SHIPPED_AS_COMMONJS, ...A_GOOD_GUEST],

@@ -3,8 +3,7 @@ import { TickrowError } from '../model/errors.ts';
 import type { Job } from '../model/job.ts';
 import { finalFailure } from '../model/outcome.ts';
 import { validate } from '../model/validate.ts';
-import type { Attempt } from './attempt.ts';
-import { type Transact } from './attempt.ts';
+import type { Attempt, Transact } from './attempt.ts';
 
 /** What the handler is given. Its functions are getters, so that they can be destructured. */
 export class HandlerJob implements Job {

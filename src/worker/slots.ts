@@ -5,8 +5,7 @@ import { Attempt } from './attempt.ts';
 import { execute, type Executor } from './execute.ts';
 import type { Outbox } from './outbox.ts';
 import { Quarantine } from './quarantine.ts';
-import type { TaskQueue } from './task-queue.ts';
-import { type Request } from './task-queue.ts';
+import type { Request, TaskQueue } from './task-queue.ts';
 
 export interface SlotsWiring {
   context: Context;

@@ -1,6 +1,5 @@
 import { idOf, type RowId } from './ids.ts';
-import type { Sql } from './sql.ts';
-import { literal, raw, sql, type Value } from './sql.ts';
+import { literal, raw, sql, type Sql, type Value } from './sql.ts';
 
 /**
  * A DELETE that keeps to an index. On a small table both databases would rather scan, whatever FORCE INDEX says, and

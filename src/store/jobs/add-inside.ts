@@ -1,7 +1,6 @@
 import type { ResultSetHeader } from 'mysql2';
 import type { Changes } from '../database/session.ts';
-import type { Sql } from '../database/sql.ts';
-import { EMPTY, sql } from '../database/sql.ts';
+import { EMPTY, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import type { Store } from '../store.ts';
 import { addJobs, addJobsWith, isPlain, takesOneStatement, type Enqueued } from './add.ts';

@@ -1,8 +1,7 @@
 import type { JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { idOf } from '../database/ids.ts';
-import type { Sql } from '../database/sql.ts';
-import { sql } from '../database/sql.ts';
+import { sql, type Sql } from '../database/sql.ts';
 import type { Writer } from './writer.ts';
 
 export interface LockedById {

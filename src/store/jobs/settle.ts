@@ -1,8 +1,7 @@
 import type { JobStatus } from '../../model/status.ts';
 import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Database, Transaction } from '../database/session.ts';
-import type { Sql } from '../database/sql.ts';
-import { NOW, raw, sql } from '../database/sql.ts';
+import { NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import type { Tables } from '../database/tables.ts';
 import { edgesInto, PARENT_GONE, tellChildren } from './dependencies.ts';
