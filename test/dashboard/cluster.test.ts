@@ -15,7 +15,7 @@ describe('the dashboard’s view of the cluster', () => {
     await tables.insert('stats', [{ bucket: ago(2 * MINUTE), done: 1234, failed: 600, retried: 0, reaped: 0 }]);
     const page = await open();
     await see(card(page, 'Counts'), /^Backlog1jobs/, /^Lag3h 1\dm/, /^Pending2/, /^Failed1/);
-    await see(page, 'Nothing needs attention');
+    await see(page, 'Servers and schedules are healthy');
     await see(card(page, 'Next runs'), 'report');
     await see(card(page, 'Recent failures'), 'No such mailbox');
     await see(card(page, 'Outcomes'), 'Done 1,234', 'Failed 600');

@@ -107,12 +107,12 @@ describe('every page of the dashboard', () => {
   it('withdraws its all-clear while the server cannot be reached', async () => {
     await tables.server();
     const page = await open();
-    await see(page, 'Nothing needs attention');
+    await see(page, 'Servers and schedules are healthy');
     await page.context().setOffline(true);
     await see(page, 'The server cannot be reached');
-    expect(await page.getByText('Nothing needs attention').count()).to.equal(0);
+    expect(await page.getByText('Servers and schedules are healthy').count()).to.equal(0);
     await page.context().setOffline(false);
-    await see(page, 'Nothing needs attention');
+    await see(page, 'Servers and schedules are healthy');
   });
 
   it('asks nothing while its tab is hidden, and catches up when it is shown', async () => {

@@ -29,7 +29,12 @@ export function Problems({ stats: { problems, servers, schedules } }: { stats: W
     if (outages.value.length > 0) return null;
     const summary = `${counted(servers.live, 'live server')}, ${counted(schedules.total, 'schedule')}`;
     return (
-      <Callout tone="good" icon="done" title="Nothing needs attention" action={<span class="muted">{summary}</span>} />
+      <Callout
+        tone="good"
+        icon="done"
+        title="Servers and schedules are healthy"
+        action={<span class="muted">{summary}</span>}
+      />
     );
   }
   return (
