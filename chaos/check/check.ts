@@ -33,11 +33,12 @@ export const RULES = {
 export type Verdict = ReturnType<typeof check>;
 
 /** How much the rules had to bite on. A round in which nothing was reaped proves little about the fence. */
-function figuresOf({ jobs, runs, history, offers, effects, holds, lives }: Evidence) {
+function figuresOf({ jobs, job, runs, history, offers, effects, holds, lives }: Evidence) {
   const count = <T>(items: T[], test: (item: T) => unknown) => items.filter(test).length;
   const recorded = (kind: string) => count(history, (row) => row.kind === kind);
+  const deleted = new Set(runs.flatMap(({ id }) => (job(id) ? [] : id)));
   return {
-    jobs: count(jobs, (job) => job.status !== 'skipped'),
+    jobs: count(jobs, (job) => job.status !== 'skipped') + deleted.size,
     'handler runs': runs.length,
     'server processes': lives.length,
     'claims reaped': recorded('crashed'),

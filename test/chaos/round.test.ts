@@ -13,7 +13,7 @@ describe('a cluster under faults', function () {
 
     expect(round.violations.slice(0, 20)).to.deep.equal([]);
     expect([...new Set(round.faults.map(({ name }) => name))]).to.have.members(FAULT_NAMES);
-    expect(round.figures.jobs).to.be.at.least(4000);
+    expect(round.figures.jobs).to.be.at.least(5000);
     for (const figure of ['claims reaped', 'job.transaction commits', 'snoozes', 'periods run', 'locks taken']) {
       expect(round.figures[figure], figure).to.be.above(0);
     }
