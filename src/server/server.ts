@@ -58,8 +58,8 @@ export function createServer(context: Context, registry: Registry, profile: Prof
   };
   const timeouts = () => [...registry.handlings.values()].map(({ task }) => task.settings.timeout ?? 0);
   const handlerPool = new HandlerPool(store.settings, log, () => Math.max(MINUTE, profile.frozenAfter, ...timeouts()));
-  const dropHandlerPool = () => void handlerPool.close().catch(onError);
-  store.onFailover.add(dropHandlerPool);
+  const renewHandlerPool = () => handlerPool.renew();
+  store.onFailover.add(renewHandlerPool);
   const mayClaim = () => state === 'live' && presence.fresh;
   const outbox = new Outbox(context, tally);
   const worker: Worker = new Worker({
@@ -143,7 +143,7 @@ export function createServer(context: Context, registry: Registry, profile: Prof
 
   /** Heartbeats stop last. */
   async function farewell(drained: boolean): Promise<void> {
-    store.onFailover.delete(dropHandlerPool);
+    store.onFailover.delete(renewHandlerPool);
     await stopAll([watcher, heartbeat]);
     await tally.flush(db);
     if (drained && presence.id !== undefined) await endServer(db, presence.id, declarer.declaration());

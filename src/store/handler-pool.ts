@@ -20,6 +20,8 @@ async function withoutCommit<T>(trx: Knex.Transaction, work: (trx: Knex.Transact
 /** The knex pool behind `job.transaction`. It is loaded and opened on first use. */
 export class HandlerPool {
   #knex?: Promise<Knex>;
+  /** The connections that were opened since the last `renew`. */
+  #current = new WeakSet<Connection>();
 
   /** A transaction that is silent for `patience()` ms is rolled back, so that a frozen server frees its rows. */
   constructor(
@@ -33,20 +35,27 @@ export class HandlerPool {
     const knex = await (this.#knex ??= this.#open());
     const run = async (trx: Knex.Transaction) => {
       const connection = (await (trx.client as Knex.Client).acquireConnection()) as Connection;
-      const dispose = (reason: string) => Object.assign(connection, { __knex__disposed: reason });
       let working = true;
-      abandoned.catch(() => working && dispose('abandoned').destroy());
+      abandoned.catch(() => {
+        if (!working) return;
+        this.#current.delete(connection);
+        connection.destroy();
+      });
       try {
         return await Promise.race([abandoned, withoutCommit(trx, work)]);
       } catch (error) {
-        // After a failover it would go on reaching the old primary.
-        if (isReadOnly(translate(error))) dispose('read-only');
+        if (isReadOnly(translate(error))) this.renew();
         throw error;
       } finally {
         working = false;
       }
     };
     return knex.transaction(run, { doNotRejectOnRollback: false });
+  }
+
+  /** Lends none of its connections again, as they may reach an old primary. Whoever is waiting gets a new one. */
+  renew(): void {
+    this.#current = new WeakSet();
   }
 
   async close(): Promise<void> {
@@ -67,8 +76,10 @@ export class HandlerPool {
         min: 0,
         max: CONNECTIONS,
         idleTimeoutMillis: 10_000,
+        validate: (connection: Connection) => this.#current.has(connection),
         // With autocommit, what a handler writes after it has swallowed a deadlock would commit at once.
         afterCreate: (connection: Connection, done: (error: Error | null, connection: Connection) => void) => {
+          this.#current.add(connection);
           const seconds = Math.min(Math.ceil(this.patience() / 1000), 2_000_000);
           connection.query(`SET SESSION autocommit = 0, completion_type = 0, wait_timeout = ${seconds}`, (error) =>
             done(error, connection),

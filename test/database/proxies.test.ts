@@ -9,15 +9,24 @@ import { startRewriter } from './rewriter.ts';
 
 const WRITE = /\b(INSERT INTO|UPDATE `|DELETE |FOR UPDATE)/;
 
+/** The old primary is the same schema, behind a proxy that refuses writes. The chaos run uses a real replica. */
+async function beforeFailover(errno) {
+  const cluster = await createCluster();
+  let demoted = false;
+  const refuse = `SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = ${errno}`;
+  const old = await startRewriter(cluster, (sql) => (demoted && WRITE.test(sql) ? refuse : sql));
+  const via = await startProxy(old);
+  function failOver() {
+    via.retarget(cluster);
+    demoted = true;
+  }
+  return { cluster, old, via, failOver };
+}
+
 describe('failovers and proxies', () => {
-  // The old primary is the same schema, behind a proxy that refuses writes. The chaos run uses a real replica.
   for (const errno of [1290, 1792, 1836]) {
     it(`drops connections to an old primary that answers ${errno}, and moves its work to the new one`, async () => {
-      const cluster = await createCluster();
-      let demoted = false;
-      const refuse = `SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = ${errno}`;
-      const old = await startRewriter(cluster, (sql) => (demoted && WRITE.test(sql) ? refuse : sql));
-      const via = await startProxy(old);
+      const { cluster, old, via, failOver } = await beforeFailover(errno);
       const [across, warming] = [createGate(), createGate()];
       const server = cluster.scheduler({ via });
       server.handle('across', across.handler);
@@ -31,8 +40,7 @@ describe('failovers and proxies', () => {
       warming.open();
       await until(async () => (await cluster.count(`task = 'write' AND status = 'done'`)) === 3);
 
-      via.retarget(cluster);
-      demoted = true;
+      failOver();
       across.open();
       expect(await cluster.reaches(id, 'done')).to.include({ attempt: 1, crashes: 0 });
       await moreDone(cluster, 's', 1);
@@ -47,6 +55,27 @@ describe('failovers and proxies', () => {
       expect(stranded.message).to.include('The database is read-only');
     });
   }
+
+  it('costs no attempt to handlers that are waiting for a job.transaction connection at a failover', async () => {
+    const { cluster, via, failOver } = await beforeFailover(1290);
+    const [across, inside] = [createGate(), createGate()];
+    const server = cluster.scheduler({ via });
+    server.handle('across', across.handler);
+    server.handle(defineTask('write', { maxAttempts: 1 }), (_, job) => job.transaction(() => inside.hold(job)));
+    await server.start();
+    const { id } = await server.enqueue('across', null);
+    await server.enqueueMany('write', [1, 2, 3, 4, 5, 6, 7, 8]);
+    await until(() => across.entered.length === 1 && inside.entered.length === 5);
+
+    failOver();
+    across.open();
+    await cluster.reaches(id, 'done');
+    inside.open();
+    await until(async () => (await cluster.count(`status = 'running'`)) === 0);
+    // The five that were inside a transaction on the old primary cannot commit.
+    expect(await cluster.count(`task = 'write' AND status = 'failed'`)).to.equal(5);
+    expect(await cluster.count(`task = 'write' AND status = 'done'`)).to.equal(3);
+  });
 
   it('decides nothing by a read that a proxy sends to a lagging replica', async () => {
     const cluster = await createCluster();
