@@ -25,6 +25,8 @@ interface Group {
   due: number;
   /** It had no setting and no hold. */
   free: boolean;
+  /** No claim can start more of its jobs than this. */
+  concurrency?: number;
 }
 
 /**
@@ -49,6 +51,7 @@ export class GroupTurns {
   #scannedAllAt = -Infinity;
   #scanAfter?: string;
   #seeks = 2;
+  #wide = false;
   #adopting = false;
 
   constructor(
@@ -106,7 +109,7 @@ export class GroupTurns {
     this.#quantum = quick && this.#round.size > MANY_GROUPS ? JOBS_PER_QUICK_TURN : 1;
     const rescanAt = this.#scannedAllAt + this.#round.size * RESCAN_PER_GROUP;
     const scanDue = this.#scanWanted && now >= Math.max(this.#scanAt, rescanAt);
-    const scan = scanDue ? { after: this.#scanAfter, seeks: this.#seeks } : undefined;
+    const scan = scanDue ? { after: this.#scanAfter, seeks: this.#seeks, wide: this.#wide } : undefined;
     if (scan && scan.after === undefined) {
       this.#stale = false;
       this.#paused.clear();
@@ -125,7 +128,10 @@ export class GroupTurns {
     const known = this.#round.size;
     const counted = reports.filter((report) => report.due !== undefined);
     for (const report of counted) this.#note(report, now);
-    if (scanned) this.#scanned(scanned, this.#round.size > known, now);
+    if (scanned) {
+      this.#scanned(scanned, this.#round.size > known, now);
+      this.#wide = counted.filter(({ due }) => due! < Infinity).length > scanned.seeks;
+    }
     for (const { group } of jobs) this.#charge(group);
     const recounted = new Set(counted.map(({ name }) => name));
     for (const report of reports.slice(counted.length)) {
@@ -145,10 +151,10 @@ export class GroupTurns {
     const planned = new Map<string, number>();
     for (let before = -1; turns.length > before;) {
       before = turns.length;
-      for (const [name, { weight, used, due }] of this.#round) {
+      for (const [name, { weight, used, due, concurrency = Infinity }] of this.#round) {
         const had = planned.get(name);
         const share = Math.max(1, weight * this.#quantum - (had === undefined ? used : 0));
-        const given = Math.min(share, due - (had ?? 0), count - turns.length);
+        const given = Math.min(share, Math.min(due, concurrency) - (had ?? 0), count - turns.length);
         for (let turn = 0; turn < given; turn++) turns.push(name);
         if (turns.length === count) return turns;
         planned.set(name, (had ?? 0) + given);
@@ -174,10 +180,10 @@ export class GroupTurns {
     return group;
   }
 
-  #note({ name, weight, free, wait, due, passed }: GroupReport, now: number): void {
+  #note({ name, weight, concurrency, free, wait, due, passed }: GroupReport, now: number): void {
     if (wait === 0) {
       const group = this.#admit(name);
-      [group.weight, group.free] = [weight, free];
+      [group.weight, group.concurrency, group.free] = [weight, concurrency, free];
       group.due = due ?? group.due;
       if (passed) this.#endTurn(name, group);
       return;

@@ -25,6 +25,7 @@ export interface GroupRequest {
 export interface GroupReport {
   name: string;
   weight: number;
+  concurrency?: number;
   /** Milliseconds until it may start a job: 0 for now, and Infinity if it is paused or has none. */
   wait: number;
   /** It has no setting and no hold. */
@@ -214,8 +215,8 @@ export class GroupGate {
     const [next, taken] = [line.next, jobs].map((some) => groupBy(some, (job) => job.group));
     const isExhausted = exhaustion(request, line.read);
     const reportOf = (name: string) => {
-      const [{ weight }, { wait }] = [this.stateOf(name), this.#allowance(name)];
-      return { name, weight, wait, free: !this.#settings.has(name) };
+      const [{ weight, concurrency }, { wait }] = [this.stateOf(name), this.#allowance(name)];
+      return { name, weight, concurrency, wait, free: !this.#settings.has(name) };
     };
     const hadTurns = [...windowsOf(request).keys()].map((name): GroupReport => {
       const [ready, started] = [next, taken].map((of) => of!.get(name)?.length ?? 0);

@@ -14,6 +14,8 @@ export interface ScanRequest {
   after?: string;
   /** How many times to seek in the index. */
   seeks: number;
+  /** The groups seem to be small, so one seek reads as many entries as all of them would. */
+  wide: boolean;
 }
 
 export interface Found {
@@ -22,7 +24,7 @@ export interface Found {
   settings: GroupSetting[];
   /** Where the next scan goes on, unless this one reached the end. */
   after?: string;
-  /** How many of its seeks found something. */
+  /** How many of its seeks found something, or would have if it were not wide. */
   seeks: number;
   /** How many jobs joined NO_GROUP. */
   adopted: number;
@@ -34,15 +36,16 @@ const NEWEST = 100;
 const ADOPTIONS = 200;
 
 /** Reads without locks. What it resolves to does the rest, which needs the lock on the task's row. */
-export async function scanGroups(tx: Transaction, task: string, { after, seeks }: ScanRequest) {
+export async function scanGroups(tx: Transaction, task: string, { after, ...size }: ScanRequest) {
   const { jobs } = tx.tables;
+  const [seeks, pageSize] = size.wide ? [1, size.seeks * ROWS_PER_SEEK] : [size.seeks, ROWS_PER_SEEK];
   const last = raw('@tickrow_group');
   // A GROUP BY could skip as these seeks do, but the optimizer may choose to read every entry instead.
   const pages = Array.from({ length: seeks }, (_, index) => {
     const start = index > 0 ? sql`> ${last}` : after === undefined ? sql`>= ${NO_GROUP}` : sql`> ${after}`;
     const page = sql`(
       SELECT due_group AS name FROM ${jobs} FORCE INDEX (group_line) WHERE task = ${task} AND due_group ${start}
-      ORDER BY due_group LIMIT ${ROWS_PER_SEEK}) AS page`;
+      ORDER BY due_group LIMIT ${pageSize}) AS page`;
     const rows = tx.rows<Found['groups'][number]>(
       sql`SELECT name, COUNT(*) AS due FROM ${page} GROUP BY name ORDER BY name`,
     );
@@ -65,11 +68,14 @@ export async function scanGroups(tx: Transaction, task: string, { after, seeks }
 
   const due = new Map(newest.map(({ name }) => [name, Infinity]));
   let reached: string | undefined;
+  let used = 0;
   for (const page of read) {
-    const full = page.reduce((sum, group) => sum + group.due, 0) === ROWS_PER_SEEK;
+    const entries = page.reduce((sum, group) => sum + group.due, 0);
+    used += Math.ceil(entries / ROWS_PER_SEEK);
+    const full = entries === pageSize;
     reached = full ? (page.at(-2) ?? page[0])!.name : undefined;
     const counted = full && page.length > 1 ? page.slice(0, -1) : page;
-    for (const { name, due: count } of counted) due.set(name, count === ROWS_PER_SEEK ? Infinity : count);
+    for (const { name, due: count } of counted) due.set(name, count === pageSize ? Infinity : count);
   }
 
   return async (): Promise<Found> => {
@@ -79,7 +85,7 @@ export async function scanGroups(tx: Transaction, task: string, { after, seeks }
     ]);
     if (adopted) due.set(NO_GROUP, Infinity);
     const groups = [...due].map(([name, count]) => ({ name, due: count }));
-    return { groups, settings, after: reached, seeks: read.filter((page) => page.length).length, adopted };
+    return { groups, settings, after: reached, seeks: used, adopted };
   };
 }
 
