@@ -73,6 +73,7 @@ export function createSchedulerOn(clock: Clock, options: SchedulerOptions): Sche
     signals: {
       added: (task, lane, backdated) => lifecycle.server?.signals.added(task, lane, backdated),
       insertAndClaim: (jobs) => lifecycle.server?.signals.insertAndClaim(jobs),
+      notifyAndClaim: (notification) => lifecycle.server?.signals.notifyAndClaim(notification),
       changed: () => lifecycle.server?.signals.changed(),
       cancelled: () => lifecycle.server?.signals.cancelled(),
       scheduled: () => lifecycle.server?.signals.scheduled(),

@@ -6,13 +6,16 @@ import { setImmediate } from '../runtime/clock.ts';
 import type { Context } from '../store/context.ts';
 import { isRefusal } from '../store/database/failure.ts';
 import { compareIds } from '../store/database/ids.ts';
+import type { Transaction } from '../store/database/session.ts';
 import type { HandlerPool } from '../store/handler-pool.ts';
 import { isPlain } from '../store/jobs/add.ts';
-import type { NewJob } from '../store/jobs/insert.ts';
+import { insertBatch, type NewJob } from '../store/jobs/insert.ts';
+import { writerOf } from '../store/jobs/writer.ts';
 import { SMALL_PAYLOAD, type ClaimedJob } from '../store/queue/claimed-job.ts';
 import type { Server } from '../store/queue/complete.ts';
 import { exchange, takesOneTrip, type ExchangeResult } from '../store/queue/exchange.ts';
 import { liveDeclarations } from '../store/servers/roster.ts';
+import { notifyIfFree, type NewNotification, type Notified } from '../store/workflows/notifications.ts';
 import { Attempt } from './attempt.ts';
 import type { AttemptCompletion, Completer } from './completer.ts';
 import { execute, type Executor } from './execute.ts';
@@ -46,11 +49,11 @@ export interface DispatcherOptions {
   onUncertainClaim(): void;
 }
 
-/** Jobs that an exchange inserts for a caller of `enqueue`. */
-interface Inserts {
-  jobs: NewJob[];
-  resolve: (ids: string[]) => void;
-  reject: (error: unknown) => void;
+/** A write that an exchange makes for a caller of `enqueue` or `notify`. */
+interface CallerWrite {
+  write: (tx: Transaction) => Promise<unknown>;
+  resolve(written: unknown): void;
+  reject(error: unknown): void;
 }
 
 const isDueAndFree = (job: NewJob) =>
@@ -75,6 +78,7 @@ export class Dispatcher {
   #freeMemory = PAYLOAD_MEMORY;
   /** An exchange that no other may begin beside: it is scanning many jobs, or claiming one that must run alone. */
   #exclusive?: number;
+  #lastToWait?: TaskQueue;
   #woken = false;
   #pausedUntil = 0;
   #gatherUntil = 0;
@@ -83,8 +87,8 @@ export class Dispatcher {
   #onIdle: (() => void)[] = [];
   // Bound, or a handler would run in the async context of whichever request enqueued the job that woke the server.
   readonly #dispatchHere = AsyncResource.bind(() => this.#dispatch());
-  readonly #insertHere = AsyncResource.bind((claim: PendingClaim, inserts: Inserts) =>
-    this.#exchange([], [claim], inserts),
+  readonly #writeHere = AsyncResource.bind((claim: PendingClaim, caller: CallerWrite) =>
+    this.#exchange([], [claim], caller),
   );
 
   constructor(private readonly options: DispatcherOptions) {
@@ -103,22 +107,38 @@ export class Dispatcher {
     setImmediate(this.#dispatchHere);
   }
 
-  /**
-   * Stores new jobs in the transaction that claims them, which saves a commit between `enqueue` and the handler.
-   * It declines unless it has nothing else to do, so that no caller waits on other work.
-   */
+  /** Stores new jobs in the transaction that claims them, which saves a commit between `enqueue` and the handler. */
   insertAndClaim(jobs: NewJob[]): Promise<string[]> | undefined {
     const { task } = jobs[0]!;
     const queue = this.queues.get(task);
-    const now = this.options.context.clock.now();
-    const idle = this.#underWay.size === 0 && !this.#woken && now >= this.#pausedUntil && this.#free >= jobs.length;
-    if (!idle || !queue?.vacant || !jobs.every((job) => job.task === task && isDueAndFree(job))) return undefined;
-    if (!this.options.mayClaim() || !this.#quarantine.lifted) return undefined;
+    if (!this.#isIdleWithRoomFor(jobs.length) || !queue?.vacant) return undefined;
+    if (!jobs.every((job) => job.task === task && isDueAndFree(job))) return undefined;
     for (const job of jobs) queue.added(-(job.priority ?? 0));
+    return this.#writeAndClaim(queue, jobs.length, false, (tx) => insertBatch(writerOf(tx), jobs));
+  }
+
+  /** The same for `notify`. It cannot know whose job will resume, and tries the task that had one waiting last. */
+  notifyAndClaim(notification: NewNotification): Promise<Notified> | undefined {
+    const queue = this.#lastToWait;
+    if (!this.#isIdleWithRoomFor(1) || !queue?.vacant) return undefined;
+    queue.added(0, true);
+    return this.#writeAndClaim(queue, 1, true, async (tx) => {
+      const notified = await notifyIfFree(tx, notification);
+      return { ...notified, tasks: notified.tasks.filter((task) => task !== queue.handling.task.name) };
+    });
+  }
+
+  /** It takes a caller's write only if it has nothing else to do, so that no caller waits on other work. */
+  #isIdleWithRoomFor(jobs: number): boolean {
+    if (this.#underWay.size > 0 || this.#woken || this.#free < jobs) return false;
+    return this.options.context.clock.now() >= this.#pausedUntil && this.options.mayClaim() && this.#quarantine.lifted;
+  }
+
+  #writeAndClaim<T>(queue: TaskQueue, jobs: number, replays: boolean, write: (tx: Transaction) => Promise<T>) {
     // One more than it brings, to learn that the queue is empty again.
-    const count = jobs.length + Number(this.#free > jobs.length);
-    const claim = queue.beginClaim(count, this.rescanAfter, { inlineBytes: this.#inlineBytes(count) });
-    return new Promise((resolve, reject) => void this.#insertHere(claim, { jobs, resolve, reject }));
+    const count = jobs + Number(this.#free > jobs);
+    const claim = queue.beginClaim(count, this.rescanAfter, { inlineBytes: this.#inlineBytes(count), replays });
+    return new Promise<T>((resolve, reject) => void this.#writeHere(claim, { write, resolve, reject }));
   }
 
   /** Resolves once no handler is running, every outcome is stored, and it knows of nothing that it may claim. */
@@ -211,7 +231,7 @@ export class Dispatcher {
     return shares.map(([queue, count]) => queue.beginClaim(count, this.rescanAfter, room));
   }
 
-  async #exchange(completions: AttemptCompletion[], claims: PendingClaim[], inserts?: Inserts): Promise<void> {
+  async #exchange(completions: AttemptCompletion[], claims: PendingClaim[], caller?: CallerWrite): Promise<void> {
     const { context, server } = this.options;
     const requests = claims.map((claim) => claim.request);
     const slots = requests.reduce((sum, request) => sum + request.count, 0);
@@ -223,15 +243,15 @@ export class Dispatcher {
     const claimEnded = requests[0] && this.#quarantine.beginClaim(requests[0].crashLimit);
 
     const claimant = { server, claim: number, bytes: this.#claimBytes };
-    const underWay = exchange(context.store.engine, { claimant, completions, requests, inserts: inserts?.jobs });
+    const underWay = exchange(context.store.engine, { claimant, completions, requests, first: caller?.write });
     void underWay.selected.then((results) => {
       claims.forEach(({ selected }, index) => selected(results[index]!));
       if (this.#exclusive === number && !alone) this.#exclusive = undefined;
       this.wake();
     });
     const result = await underWay.result;
-    if (inserts && result.state === 'committed') {
-      inserts.resolve(result.inserted!);
+    if (caller && result.state === 'committed') {
+      caller.resolve(result.written);
       // The caller goes on first, as it would have: a handler may block.
       await new Promise((resolve) => setImmediate(resolve));
     }
@@ -242,9 +262,9 @@ export class Dispatcher {
     if (this.#exclusive === number) this.#exclusive = undefined;
     if (result.state === 'committed') this.#committed(completions, claims, result);
     else {
-      inserts?.reject(result.error);
+      caller?.reject(result.error);
       if (result.state === 'uncertain' && claims.length) this.#rememberUncertain(number);
-      this.#failed(completions, claims, result, inserts !== undefined);
+      this.#failed(completions, claims, result, caller !== undefined);
     }
     this.wake();
   }
@@ -277,12 +297,12 @@ export class Dispatcher {
     completions: AttemptCompletion[],
     claims: PendingClaim[],
     result: ExchangeResult & { error: unknown },
-    inserted: boolean,
+    forCaller: boolean,
   ) {
     const { completer, faults, context } = this.options;
     const now = context.clock.now();
     const outage = result.state === 'uncertain' || !isRefusal(result.error);
-    const single = !inserted && claims.length + Math.min(completions.length, 1) === 1;
+    const single = !forCaller && claims.length + Math.min(completions.length, 1) === 1;
     for (const { queue, ended } of claims) {
       ended();
       queue.refused ||= !outage;
@@ -334,6 +354,7 @@ export class Dispatcher {
       this.#freeMemory += memoryOf(job);
       job.payload = null;
       queue.handlerEnded(job, attempt.age);
+      if (attempt.outcome?.kind === 'suspend') this.#lastToWait = queue;
       completer.add(attempt);
       this.wake();
     });

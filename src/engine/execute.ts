@@ -85,7 +85,7 @@ async function run(attempt: Attempt, executor: Executor): Promise<Outcome> {
 
   let records: StepState[] | undefined;
   try {
-    if (attempt.job.hasSteps) records = await executor.openSteps(attempt).read('all');
+    if (attempt.job.hasSteps) records = attempt.job.steps ?? (await executor.openSteps(attempt).read('all'));
   } catch (error) {
     return storageFailure(attempt, error);
   }

@@ -81,7 +81,11 @@ export function runTransaction<T>(attempt: Attempt, transact: Transact, work: Wo
 /** The handler's writes, then the fenced flip to done, then one commit. */
 export function createTransact({ store, log, signals }: Context, pool: HandlerPool, server: Server): Transact {
   return async (attempt, work, abandoned) => {
-    const [latest, tables] = await Promise.all([latestRows(store.engine), store.ready()]);
+    const [latest, tables] = await Promise.all([
+      latestRows(store.engine),
+      store.ready(),
+      attempt.steps?.workflow.unstored,
+    ]);
     try {
       const { value, outcome, consequences } = await pool.transaction(
         async (trx) => {

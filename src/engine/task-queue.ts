@@ -14,6 +14,8 @@ import type { Handling } from './registry.ts';
 /** A task whose handlers end sooner than this, in milliseconds, gives its slots back about as fast as it gets them. */
 const QUICK = 5;
 const RETRY_REFUSED = 1000;
+/** Once a job has had to wait at a step, this many of its task's claims expect steps. */
+const CLAIMS_WITH_STEPS = 100;
 
 /** A claim that is under way. */
 export interface PendingClaim {
@@ -51,6 +53,7 @@ export class TaskQueue {
   #releases = 0;
   #typicalDuration = Infinity;
   #claimingWithLimits = false;
+  #claimsWithSteps = 0;
 
   constructor(
     readonly handling: Handling,
@@ -121,6 +124,7 @@ export class TaskQueue {
 
   handlerEnded(job: ClaimedJob, duration: number): void {
     this.running--;
+    if (job.hasWaits) this.#claimsWithSteps = CLAIMS_WITH_STEPS;
     this.#typicalDuration =
       this.#typicalDuration === Infinity ? duration : 0.9 * this.#typicalDuration + 0.1 * duration;
     this.release(job);
@@ -143,7 +147,7 @@ export class TaskQueue {
   beginClaim(
     count: number,
     rescanAfter: number,
-    room: Pick<ClaimRequest, 'inlineBytes' | 'crashLimit' | 'alone'>,
+    room: Pick<ClaimRequest, 'inlineBytes' | 'crashLimit' | 'alone' | 'replays'>,
   ): PendingClaim {
     const now = this.clock.now();
     // A scan from the head sees a new job of higher priority at once, so it is used whenever it can be afforded.
@@ -151,7 +155,8 @@ export class TaskQueue {
     const { name } = this.handling.task;
     const limits = this.#limited ? this.#takeLimits(count) : undefined;
     const selectFirst = this.#fallbacks.likely;
-    const request = { task: name, count, from: this.#cursor.position, selectFirst, limits, ...room };
+    const replays = this.#claimsWithSteps-- > 0;
+    const request = { task: name, count, from: this.#cursor.position, selectFirst, replays, limits, ...room };
     const [wakeUps, releases, advance] = [this.#wakeUps, this.#releases, this.#cursor.beginClaim()];
     this.claimedAt = now;
     this.running += count;

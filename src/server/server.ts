@@ -149,6 +149,7 @@ export function createServer(context: Context, registry: Registry, settings: Ser
       dispatcher.wake();
     },
     insertAndClaim: (jobs) => dispatcher.insertAndClaim(jobs),
+    notifyAndClaim: (notification) => dispatcher.notifyAndClaim(notification),
     changed: () => void (state === 'live' && polling.wake(poller.changed())),
     cancelled: () => void (presence.id !== undefined && monitoring.wake()),
     scheduled: () => void (state === 'live' && ticker.wake()),

@@ -7,6 +7,7 @@ import type { Logger } from '../runtime/logger.ts';
 import type { Enqueued } from './jobs/add.ts';
 import type { NewJob } from './jobs/insert.ts';
 import type { Store } from './store.ts';
+import type { NewNotification, Notified } from './workflows/notifications.ts';
 
 /** Tells this process's own server, if it has started, of a change. Other servers find it by looking. */
 export interface Signals {
@@ -14,6 +15,8 @@ export interface Signals {
   added(task: string, lane: number, backdated?: boolean): void;
   /** If this server is idle and would claim these jobs at once, it inserts them in the claim's own transaction. */
   insertAndClaim(jobs: NewJob[]): Promise<string[]> | undefined;
+  /** The same for a notification, and a job that it may resume. */
+  notifyAndClaim(notification: NewNotification): Promise<Notified> | undefined;
   /** Jobs or tasks changed in some other way. */
   changed(): void;
   /** A running job was asked to stop. */

@@ -3,6 +3,7 @@ import { FINISHED } from '../model/status.ts';
 import { idOf, type RowId } from './database/ids.ts';
 import type { Session } from './database/session.ts';
 import { join, raw, sql, type Sql } from './database/sql.ts';
+import { subscribersOf } from './workflows/wake.ts';
 
 // Waits inside the database, for `pickup: 'instant'`. One statement sleeps a millisecond at a time until a condition
 // holds. Its connection is READ UNCOMMITTED, or it would see the same snapshot throughout. So it sees rows that may
@@ -57,7 +58,7 @@ export interface Arrival {
 
 /**
  * Resolves once there is a newer row or an open one has committed: to the task of the newest job if that is new and
- * due, or else to null. After a while it resolves to nothing.
+ * due, or of a job that waits for a new notification, or else to null. After a while it resolves to nothing.
  */
 export function watchForArrivals(db: Session, feeds: Feeds): Promise<string | null | undefined> {
   const conditions = (['jobs', 'notifications'] as const).flatMap((name) => {
@@ -68,7 +69,10 @@ export function watchForArrivals(db: Session, feeds: Feeds): Promise<string | nu
   const newest = sql`(
     SELECT IF(status = 'pending' AND lane < ${PARKED_LANE}, task, NULL) FROM ${db.tables.jobs} FORCE INDEX (PRIMARY)
     WHERE id > ${idOf(feeds.jobs.last)} AND ${EACH_STEP} ORDER BY id DESC LIMIT 1)`;
-  return watch(db, conditions, LONGEST_WATCH, newest);
+  const notified = sql`(
+    SELECT (SELECT task FROM ${subscribersOf(db.tables, raw('notice.name'))} LIMIT 1) FROM ${db.tables.notifications} AS notice FORCE INDEX (PRIMARY)
+    WHERE id > ${idOf(feeds.notifications.last)} AND ${EACH_STEP} ORDER BY id DESC LIMIT 1)`;
+  return watch(db, conditions, LONGEST_WATCH, sql`COALESCE(${newest}, ${notified})`);
 }
 
 /** The newest rows and the open ones. Of interest are undelivered notifications, and the pending jobs of these tasks. */

@@ -1,5 +1,6 @@
 import { DAY, type Duration } from '../model/duration.ts';
 import type { Context } from '../store/context.ts';
+import { errnoOf, LOCK_WAIT } from '../store/database/failure.ts';
 import { writerInside } from '../store/jobs/add-inside.ts';
 import type { HostTransaction } from '../store/jobs/host.ts';
 import { insertNotification, notifyNow } from '../store/workflows/notifications.ts';
@@ -32,8 +33,12 @@ export function createNotifier({ store, signals }: Context): Notifier {
         }
         return { created };
       }
-      const { created, tasks } = await notifyNow(store.client, notification);
+      const claimed = await signals.notifyAndClaim(notification)?.catch((error: unknown) => {
+        if (errnoOf(error) !== LOCK_WAIT) throw error;
+      });
+      const { created, tasks, missed } = claimed ?? (await notifyNow(store.client, notification));
       for (const task of tasks) signals.added(task, 0, true);
+      if (missed) signals.changed();
       return { created };
     },
   };

@@ -6,6 +6,7 @@ import { recordError } from '../model/recorded-error.ts';
 import {
   MOST_STEP_BYTES,
   MOST_STEPS,
+  TIMED_OUT,
   type StepKind,
   type StepRecord,
   type StepResult,
@@ -77,10 +78,14 @@ export class Workflow {
   #yielding = false;
   #idleSince?: number;
   #cancelTimer?: () => void;
+  /** Resolves once the record of a wait that the handler got early is stored. Other commits must follow that one. */
+  unstored?: Promise<void>;
   #lastNumber = 0;
   #lastSettled = 0;
   #lastDelivered = 0;
   #bytes = 0;
+  /** How many steps have yet to settle, reached or not. */
+  #open = 0;
 
   constructor(
     private readonly attempt: Attempt,
@@ -94,6 +99,7 @@ export class Workflow {
       this.#lastNumber = Math.max(this.#lastNumber, record.number);
       this.#lastSettled = Math.max(this.#lastSettled, record.settled ?? 0);
       this.#bytes += Buffer.byteLength(record.value ?? '');
+      if (record.settled === null) this.#open++;
     }
   }
 
@@ -113,7 +119,7 @@ export class Workflow {
       else if (known?.status === 'waiting') this.#waits.add(step);
       else if (known && record.dueIn! > 0) this.#backoffs.add(step);
       else if (this.attempt.abortReason ?? this.attempt.outcome) this.stop(this.attempt.abortReason);
-      else void this.track(start(step));
+      else void this.track(kind === 'step' || !this.unstored ? start(step) : this.unstored.then(() => start(step)));
     });
   }
 
@@ -147,6 +153,7 @@ export class Workflow {
       notification: null,
     };
     this.#records.set(name, record);
+    this.#open++;
     return record;
   }
 
@@ -227,6 +234,7 @@ export class Workflow {
       stored: () => {
         step.record = write;
         delivery.stored = true;
+        this.#open--;
       },
       withdraw: () => void (this.#deliveries = this.#deliveries.filter((other) => other !== delivery)),
     };
@@ -379,8 +387,24 @@ export class Workflow {
       } catch (tooLarge) {
         return void this.fail(tooLarge);
       }
-      void this.track(this.settle(step, { value, error }));
+      if (this.#isForegone(step)) this.#settleEarly(step, { value, error });
+      else void this.track(this.settle(step, { value, error }));
     }
+  }
+
+  /** Whether a replay would end this wait next and in the same way: nothing else is open, and what ended it stands. */
+  #isForegone({ record }: Step): boolean {
+    const stands = record.kind === 'sleep' || (record.kind === 'waitFor' && record.ready!.value !== TIMED_OUT);
+    const alone = this.#busy + this.#deliveries.length === 0 && !this.attempt.transaction;
+    return stands && alone && this.#lastDelivered === this.#lastSettled && this.#open === 1;
+  }
+
+  /** Lets the handler go on while the record is being stored. */
+  #settleEarly(step: Step, result: StepResult): void {
+    const { write, stored } = this.prepareSettlement(step, result);
+    stored();
+    this.unstored = this.track(this.store.save(write));
+    this.#deliver();
   }
 
   #suspension(): Outcome {

@@ -3,6 +3,8 @@ import { expect } from 'chai';
 import { GroupTurns } from '../../src/engine/group-turns.ts';
 import { defineTask } from '../../src/index.ts';
 import { groupBy } from '../../src/runtime/groups.ts';
+import { internalsOf } from '../../src/scheduler.ts';
+import { scanGroups } from '../../src/store/queue/group-scan.ts';
 import { range, useStage } from '../jobs/stage.ts';
 import { createClock } from '../support/clock.ts';
 
@@ -98,6 +100,37 @@ describe('flow control, against a model', () => {
         for (const group of started) served[Number(group)]!++;
         const rounds = served.map((count, group) => count / weights[group]!);
         expect(Math.max(...rounds) - Math.min(...rounds), `seed ${seed}`).to.be.at.most(1 + 1e-9);
+      }
+    }
+  });
+
+  it('fills every slot when quick turns are longer than the groups’ concurrency', () => {
+    const turns = new GroupTurns(createClock(), true);
+    const reports = range(200).map((name) => ({ name: String(name), weight: 1, wait: 0, due: 50, concurrency: 5 }));
+    turns.learn({ reports, released: [] }, []);
+    const given = groupBy(turns.take(25, true).turns, (name) => name);
+    expect([...given.values()].map(({ length }) => length)).to.deep.equal([5, 5, 5, 5, 5]);
+  });
+
+  it('finds and counts every group, however its scans divide them', async () => {
+    const roll = dice(7);
+    const sizes = new Map(range(80).map((n) => [`g${n}`, 1 + roll([3, 70, 300][roll(3)]!)]));
+    const groups = [...sizes].flatMap(([name, size]) => Array(size).fill(name));
+    const scheduler = stage.scheduler();
+    await scheduler.enqueueMany('t', groups, { each: (group) => ({ group }) });
+    const db = internalsOf.get(scheduler)!.context.store.client;
+
+    for (const pass of range(6)) {
+      const found = new Map<string, number>();
+      let after: string | undefined;
+      do {
+        const request = { after, seeks: 1 + roll(6), wide: roll(2) === 0 };
+        const scan = await db.transaction(async (tx) => (await scanGroups(tx, 't', request))());
+        for (const { name, due } of scan.groups) found.set(name, Math.min(due, found.get(name) ?? Infinity));
+        after = scan.after;
+      } while (after !== undefined);
+      for (const [name, size] of sizes) {
+        expect(found.get(name), `${name} in pass ${pass}`).to.be.oneOf(size < 64 ? [size] : [size, Infinity]);
       }
     }
   });

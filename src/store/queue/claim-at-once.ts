@@ -4,6 +4,7 @@ import { idNotIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { transitionStatement } from '../jobs/transitions.ts';
+import { readStepsOfClaimed } from '../workflows/steps.ts';
 import { failIf } from './assertion.ts';
 import { AT_LIMIT, nextDue, ownedBy, type Claimant, type ClaimRequest, type ClaimResult } from './claim.ts';
 import { gatherPending, KEY } from './claimed-job.ts';
@@ -23,6 +24,7 @@ const LARGEST_CLAIM = 100;
 
 export const CLAIMED_AT = raw('@tickrow_now');
 const IDS = raw('@tickrow_ids');
+const NO_IDS = 'NULL';
 const ROOM = raw('@tickrow_room');
 
 export function canClaimAtOnce({ count, selectFirst, limits }: ClaimRequest): boolean {
@@ -40,11 +42,16 @@ export async function claimAtOnce(
   ending: Completion[] = [],
 ): Promise<ClaimResult[]> {
   if (requests.length === 0) return [];
-  tx.assign(sql`${CLAIMED_AT} = CONCAT(${NOW}), ${IDS} = 'NULL'`);
+  tx.assign(sql`${CLAIMED_AT} = CONCAT(${NOW}), ${IDS} = ${NO_IDS}`);
   const endingOf = ({ task }: ClaimRequest) => ending.flatMap((each) => (each.task === task ? each.job.id : []));
   const results = requests.map((request) => gatherNext(tx, claimant, request, endingOf(request)));
   flipGathered(tx, claimant);
-  return Promise.all(results);
+  if (!requests.some((request) => request.replays)) return Promise.all(results);
+
+  const reading = readStepsOfClaimed(tx, sql`CONCAT('[0', SUBSTRING(${IDS}, LENGTH(${NO_IDS}) + 1), ']')`);
+  const [claimed, steps] = await Promise.all([Promise.all(results), reading]);
+  for (const { jobs } of claimed) for (const job of jobs) if (job.hasSteps) job.steps = steps.get(job.id);
+  return claimed;
 }
 
 async function gatherNext(

@@ -35,6 +35,8 @@ export interface ClaimRequest {
   alone?: boolean;
   /** A claim in one round trip would probably be rolled back, as recent ones were. */
   selectFirst?: boolean;
+  /** Its jobs are likely to have steps, which a claim in one round trip then reads too. */
+  replays?: boolean;
   /** Present if the task has limits, or its jobs have keys or groups. */
   limits?: Limits;
 }

@@ -2,6 +2,7 @@ import type { CrashRecord } from '../../model/crashes.ts';
 import { HOUR } from '../../model/duration.ts';
 import { NO_GROUP } from '../../model/group.ts';
 import { HIGHEST_PRIORITY, PERIOD_LANE } from '../../model/lane.ts';
+import type { StepState } from '../../model/step.ts';
 import type { Transaction } from '../database/session.ts';
 import { EMPTY, fromNow, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { ClaimRequest } from './claim.ts';
@@ -31,6 +32,8 @@ export interface ClaimedJob extends Claim, Position, CrashRecord {
   group: string;
   /** If its payload does not fit this server's schema, it may still fit another's. */
   deferrable: number;
+  /** Its steps, if the claim has read them. */
+  steps?: StepState[];
 }
 
 export const KEY = raw('IF(unopposed, NULL, concurrency_key)');

@@ -1,8 +1,6 @@
 import { isRefusal, wasRefused } from '../database/failure.ts';
 import type { Database, Transaction } from '../database/session.ts';
 import type { Sql } from '../database/sql.ts';
-import { insertBatch, type NewJob } from '../jobs/insert.ts';
-import { writerOf } from '../jobs/writer.ts';
 import { isFailedAssertion } from './assertion.ts';
 import { canClaimAtOnce, claimAtOnce, CLAIMED_AT } from './claim-at-once.ts';
 import {
@@ -21,17 +19,18 @@ export interface Exchange {
   claimant: Claimant;
   completions: Completion[];
   requests: ClaimRequest[];
-  /** Jobs to insert first, so that one commit stores and claims them. */
-  inserts?: NewJob[];
+  /** A write that makes jobs due, so that one commit stores and claims them. A row that stays locked fails it. */
+  first?: (tx: Transaction) => Promise<unknown>;
 }
 
 export type ExchangeResult =
-  /** One result for each completion, request and insert. `fellBack` says that it had to run again, reading first. */
+  /** One result for each completion and request. `fellBack` says that it had to run again, reading first. */
   | {
       state: 'committed';
       completed: CompletionResult[];
       claimed: ClaimResult[];
-      inserted?: string[];
+      /** What `first` resolved to. */
+      written?: unknown;
       fellBack: boolean;
     }
   | { state: 'rolledBack'; error: unknown }
@@ -48,7 +47,7 @@ export interface ExchangeUnderWay {
 /** What a transaction has issued, and has yet to await. */
 interface Work {
   completing: Promise<CompletionResult[]>;
-  inserting?: Promise<string[]>;
+  writing?: Promise<unknown>;
   claiming: Promise<ClaimResult[]>;
 }
 
@@ -67,7 +66,7 @@ export const takesOneTrip = (requests: ClaimRequest[]) => requests.every(canClai
  * It first assumes that every claim holds and that no selected job needs a decision, which lets it send everything in
  * one round trip. If the database finds otherwise it rolls back, and runs again reading each row before it writes.
  */
-export function exchange(db: Database, { claimant, completions, requests, inserts }: Exchange): ExchangeUnderWay {
+export function exchange(db: Database, { claimant, completions, requests, first }: Exchange): ExchangeUnderWay {
   let onSelected!: (results: ClaimResult[]) => void;
   const selected = new Promise<ClaimResult[]>((resolve) => (onSelected = resolve));
   let commitSent = false;
@@ -87,13 +86,13 @@ export function exchange(db: Database, { claimant, completions, requests, insert
 
   const write = (tx: Transaction, readsFirst: boolean, at?: Sql) => ({
     completing: awaitedLater(complete(tx, claimant.server, completions, readsFirst, at)),
-    inserting: inserts && awaitedLater(insertBatch(writerOf(tx), inserts)),
+    writing: first && awaitedLater(first(tx)),
   });
 
-  async function commit(tx: Transaction, { completing, claiming, inserting }: Work): Promise<ExchangeResult> {
+  async function commit(tx: Transaction, { completing, claiming, writing }: Work): Promise<ExchangeResult> {
     commitSent = true;
-    const [completed, claimed, inserted] = await Promise.all([completing, claiming, inserting, tx.commit()]);
-    return { state: 'committed', completed, claimed, inserted, fellBack };
+    const [completed, claimed, written] = await Promise.all([completing, claiming, writing, tx.commit()]);
+    return { state: 'committed', completed, claimed, written, fellBack };
   }
 
   /**
@@ -123,7 +122,7 @@ export function exchange(db: Database, { claimant, completions, requests, insert
     commitSent = false;
     const readsFirst = !optimistic || completions.some(needsRead);
     const atOnce = requests.length === 0 || (optimistic && takesOneTrip(requests));
-    if (readsFirst || inserts) return writeThenClaim(tx, readsFirst, atOnce);
+    if (readsFirst || first) return writeThenClaim(tx, readsFirst, atOnce);
     if (atOnce && requests.some(readsRunning) && completions.every(isSuccessSoFar)) return claimThenWrite(tx);
     return atOnce || claimsLast ? writeThenClaim(tx, false, atOnce) : selectThenWrite(tx);
   }
@@ -131,7 +130,7 @@ export function exchange(db: Database, { claimant, completions, requests, insert
   async function runToEnd(optimistic: boolean): Promise<ExchangeResult> {
     commitSent = false;
     try {
-      return await db.transaction((tx) => run(tx, optimistic), { wait: !optimistic });
+      return await db.transaction((tx) => run(tx, optimistic), { wait: !optimistic && !first });
     } catch (error) {
       fellBack = optimistic && isFailedAssertion(error);
       if (fellBack) return runToEnd(false);

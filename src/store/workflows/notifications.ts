@@ -1,10 +1,10 @@
 import { idIn, idsOf, type RowId } from '../database/ids.ts';
-import type { Database } from '../database/session.ts';
+import type { Database, Transaction } from '../database/session.ts';
 import { fromNow, NOW, sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import type { Tables } from '../database/tables.ts';
 import { newMark, type Writer } from '../jobs/writer.ts';
-import { wakeSubscribers } from './wake.ts';
+import { resumeSubscribers } from './wake.ts';
 
 const PRUNE_BATCH = 1000;
 
@@ -32,15 +32,30 @@ export async function insertNotification(writer: Writer, notification: NewNotifi
   return String(row?.job) === String(mark);
 }
 
-/** Stores a notification, and wakes its first subscribers in the same commit. The poller wakes any others. */
-export function notifyNow(db: Database, notification: NewNotification) {
-  return db.transaction(async (tx) => {
-    const [{ insertId }, { tasks }] = await Promise.all([
-      tx.run(insertStatement(tx.tables, notification)),
-      wakeSubscribers(tx, [notification.name]),
-    ]);
-    return { created: insertId !== 0, tasks };
-  });
+export interface Notified {
+  created: boolean;
+  /** Those whose jobs wait for it. */
+  tasks: string[];
+  /** Some of those jobs were not resumed. */
+  missed: boolean;
+}
+
+/** Stores a notification, and in the same round trip resumes the first jobs that are suspended for it. The poller wakes any others. */
+async function notify(tx: Transaction, notification: NewNotification): Promise<Notified> {
+  const [{ insertId }, resumed] = await Promise.all([
+    tx.run(insertStatement(tx.tables, notification)),
+    resumeSubscribers(tx, notification.name),
+  ]);
+  return { created: insertId !== 0, ...resumed };
+}
+
+export const notifyNow = (db: Database, notification: NewNotification): Promise<Notified> =>
+  db.transaction(async (tx) => (await Promise.all([notify(tx, notification), tx.commit()]))[0]);
+
+/** Fails with `LOCK_WAIT` if an open transaction has a notification of this name. */
+export function notifyIfFree(tx: Transaction, notification: NewNotification): Promise<Notified> {
+  tx.later(sql`SELECT 1 FROM ${tx.tables.notifications} WHERE name = ${notification.name} FOR UPDATE NOWAIT`);
+  return notify(tx, notification);
 }
 
 /** Deletes a batch of expired notifications that no job has yet to read. Returns how many. */

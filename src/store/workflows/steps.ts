@@ -11,6 +11,7 @@ import {
   type StepWrite,
 } from '../../model/step.ts';
 import { batches } from '../../runtime/batches.ts';
+import { groupBy } from '../../runtime/groups.ts';
 import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Database, Session, Transaction } from '../database/session.ts';
 import { EMPTY, encodedBytes, fromNow, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
@@ -110,11 +111,37 @@ interface Row extends StepRecord {
   wakeAt: Date | null;
   data: string | null;
   notifiedAt: Date | null;
-  childrenOpen: number | null;
+  childrenOpen?: number | null;
 }
 
-const childrenOf = (tables: Tables, id: RowId, step: number | Sql, states: readonly string[] = EDGE_STATES) =>
-  sql`${tables.dependencies} AS edge FORCE INDEX (child) WHERE state IN (${states}) AND child_id = ${idOf(id)} AND edge.step = ${step}`;
+const childrenOf = (tables: Tables, id: Sql, step: number | Sql, states: readonly string[] = EDGE_STATES) =>
+  sql`${tables.dependencies} AS edge FORCE INDEX (child) WHERE state IN (${states}) AND child_id = ${id} AND edge.step = ${step}`;
+
+const STATE = sql`step.name, kind, step.status, number, settled, began_after AS beganAfter, step.generation, tries, notification,
+  wake_at AS wakeAt, CEIL(TIMESTAMPDIFF(MICROSECOND, ${NOW}, wake_at) / 1000) + 0e0 AS dueIn, notice.created_at AS notifiedAt`;
+const WAITS_FOR_CHILDREN = sql`step.status = 'waiting' AND kind IN ('run', 'runMany')`;
+
+const withNotices = ({ steps, notifications }: Tables, on = EMPTY) =>
+  sql`${steps} AS step FORCE INDEX (PRIMARY) ${on} LEFT JOIN ${notifications} AS notice ON step.status = 'waiting' AND notice.name = notification`;
+
+/** A step with more text than this leaves its job to `readSteps`. */
+const INLINE_STEP = 2048;
+
+/**
+ * Reads the steps of the jobs that `tx` has just claimed, which saves each a round trip. `ids` is a JSON array. It leaves
+ * out a job that has over a hundred steps, a large value, or children to wait for.
+ */
+export async function readStepsOfClaimed(tx: Transaction, ids: Sql): Promise<Map<RowId, StepState[]>> {
+  const large = sql`LENGTH(value) > ${INLINE_STEP} OR LENGTH(step.error) > ${INLINE_STEP} OR LENGTH(data) > ${INLINE_STEP}`;
+  const rows = await tx.rows<Row & { id: RowId; apart: number | null }>(sql`
+    SELECT /* tickrow:replays */ job_id AS id, ${STATE}, (${large} OR ${WAITS_FOR_CHILDREN}) AS apart,
+      LEFT(value, ${INLINE_STEP}) AS value, LEFT(step.error, ${INLINE_STEP}) AS error, LEFT(data, ${INLINE_STEP}) AS data
+    FROM JSON_TABLE(${ids}, '$[*]' COLUMNS (claimed BIGINT UNSIGNED PATH '$')) AS ids
+      STRAIGHT_JOIN ${tx.tables.jobs} AS job FORCE INDEX (PRIMARY) ON job.id = claimed AND has_steps = 1
+      STRAIGHT_JOIN ${withNotices(tx.tables, raw('ON job_id = claimed'))}`);
+  const whole = [...groupBy(rows, ({ id }) => id)].filter(([, steps]) => !steps.some(({ apart }) => apart));
+  return new Map(whole.map(([job, steps]) => [job, steps.map(({ id, apart, ...row }) => stateOf(row))]));
+}
 
 /** A job's steps by one query, and by one more for each whose children have all ended. It takes no lock. */
 export function readSteps(db: Database, id: RowId, which: 'all' | 'waiting'): Promise<StepState[]> {
@@ -122,15 +149,11 @@ export function readSteps(db: Database, id: RowId, which: 'all' | 'waiting'): Pr
   const read = <T>(work: (tx: Transaction) => Promise<T>) =>
     db.transaction(async (tx) => (await Promise.all([work(tx), tx.commit()]))[0]);
   const { tables } = db;
+  const open = sql`(SELECT 1 FROM ${childrenOf(tables, idOf(id), raw('step.number'), ['waiting'])} LIMIT 1) IS NOT NULL`;
   const rows = read((tx) =>
     tx.rows<Row>(sql`
-      SELECT /* tickrow:replay */ step.name, kind, status, number, settled, began_after AS beganAfter, generation, tries, value, error,
-        notification, wake_at AS wakeAt, CEIL(TIMESTAMPDIFF(MICROSECOND, ${NOW}, wake_at) / 1000) + 0e0 AS dueIn,
-        data, created_at AS notifiedAt,
-        IF(status = 'waiting' AND kind IN ('run', 'runMany'),
-          (SELECT 1 FROM ${childrenOf(tables, id, raw('step.number'), ['waiting'])} LIMIT 1) IS NOT NULL, NULL) AS childrenOpen
-      FROM ${tables.steps} AS step LEFT JOIN ${tables.notifications} AS notice ON status = 'waiting' AND notice.name = notification
-      WHERE job_id = ${idOf(id)} ${which === 'waiting' ? sql`AND status = 'waiting'` : EMPTY}`),
+      SELECT /* tickrow:replay */ ${STATE}, value, error, data, IF(${WAITS_FOR_CHILDREN}, ${open}, NULL) AS childrenOpen
+      FROM ${withNotices(tables)} WHERE job_id = ${idOf(id)} ${which === 'waiting' ? sql`AND status = 'waiting'` : EMPTY}`),
   );
   return rows.then(async (found) => {
     const states = found.map(stateOf);
@@ -172,7 +195,7 @@ const RELATED = sql`parent_id AS id, ${STATUS} AS status, job.result, job.error,
 
 async function readChild(tx: Transaction, id: RowId, step: StepRecord): Promise<StepState['ready']> {
   const [child] = await tx.rows<RelatedRow>(
-    sql`SELECT ${RELATED} FROM ${withJobs(tx.tables, childrenOf(tx.tables, id, step.number))}`,
+    sql`SELECT ${RELATED} FROM ${withJobs(tx.tables, childrenOf(tx.tables, idOf(id), step.number))}`,
   );
   // An operator may have retried it meanwhile.
   if (!child || !isFinished(child.status)) return undefined;
@@ -182,7 +205,7 @@ async function readChild(tx: Transaction, id: RowId, step: StepRecord): Promise<
 async function countChildren(tx: Transaction, id: RowId, step: StepRecord): Promise<StepState['ready']> {
   const rows = await tx.rows<{ state: JobStatus; count: number; at: Date | null }>(sql`
     SELECT ${STATUS} AS state, COUNT(*) AS count, MAX(job.changed_at) AS at
-    FROM ${withJobs(tx.tables, childrenOf(tx.tables, id, step.number))} GROUP BY 1`);
+    FROM ${withJobs(tx.tables, childrenOf(tx.tables, idOf(id), step.number))} GROUP BY 1`);
   const counts = { done: 0, failed: 0, cancelled: 0 };
   if (rows.some(({ state }) => !(state in counts))) return undefined;
   const value = JSON.stringify({ ...counts, ...Object.fromEntries(rows.map(({ state, count }) => [state, count])) });
@@ -200,7 +223,7 @@ export async function* readRelated(db: Database, id: RowId, step: number): Async
     // The index is ordered by id within each state.
     const pages = EDGE_STATES.map(
       (state) =>
-        sql`(SELECT parent_id FROM ${childrenOf(tables, id, step, [state])} AND parent_id > ${idOf(last)} ORDER BY parent_id LIMIT ${PAGE})`,
+        sql`(SELECT parent_id FROM ${childrenOf(tables, idOf(id), step, [state])} AND parent_id > ${idOf(last)} ORDER BY parent_id LIMIT ${PAGE})`,
     );
     const edges = sql`(${join(pages, ' UNION ALL ')}) AS pages ORDER BY parent_id LIMIT ${PAGE}`;
     const rows: (RelatedRow & { large: number })[] = await db.transaction((tx) =>

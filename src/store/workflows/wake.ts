@@ -2,11 +2,11 @@ import { isFinished, type JobStatus } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { idIn, idOf, idsOf, type RowId } from '../database/ids.ts';
 import type { Database, Transaction } from '../database/session.ts';
-import { encodedBytes, join, NOW, sql, type Sql } from '../database/sql.ts';
+import { encodedBytes, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import type { Tables } from '../database/tables.ts';
 import { cancelLocked, LOCKED_JOB, type LockedJob } from '../jobs/change.ts';
-import { transition } from '../jobs/transitions.ts';
+import { transition, transitionStatement } from '../jobs/transitions.ts';
 
 // No wake-up is lost, because a job commits what it waits for before it looks whether that has happened. Whatever
 // happens later finds the record, and wakes the job under its row's lock: a suspended one resumes, and a running one is
@@ -116,8 +116,29 @@ async function cancelChildren(tx: Transaction, callers: RowId[]) {
 export const hasUndelivered = (tables: Tables): Sql =>
   sql`EXISTS (SELECT 1 FROM ${tables.notifications} FORCE INDEX (expiry) WHERE delivered = 0)`;
 
+/** Joins a notification's subscriptions to their jobs. */
+export const subscribersOf = ({ subscriptions, jobs }: Tables, name: string | Sql): Sql => sql`
+  ${subscriptions} AS waiter FORCE INDEX (notification) STRAIGHT_JOIN ${jobs} AS sleeper FORCE INDEX (PRIMARY) ON sleeper.id = job_id
+  WHERE notification = ${name}`;
+
+/** Resumes a batch of a notification's suspended subscribers. It waits for no lock, and for no result before it writes. */
+export async function resumeSubscribers(tx: Transaction, name: string) {
+  const { subscriptions, jobs } = tx.tables;
+  const subscribers = sql`${subscribersOf(tx.tables, name)} AND notified = 0`;
+  const target = sql`(
+      SELECT job_id AS found, step AS found_step FROM ${subscribers} AND suspended LIMIT ${BATCH} FOR UPDATE SKIP LOCKED) AS locked
+    STRAIGHT_JOIN ${jobs} FORCE INDEX (PRIMARY) ON id = found
+    STRAIGHT_JOIN ${subscriptions} FORCE INDEX (PRIMARY) ON job_id = found AND step = found_step`;
+  const [seen, { affectedRows }] = await Promise.all([
+    tx.rows<{ task: string }>(sql`SELECT task FROM ${subscribers} LIMIT ${BATCH + 1}`),
+    tx.run(transitionStatement('resume', target, raw('TRUE'), { notified: 1 })),
+  ]);
+  // Each subscriber is two rows.
+  return { tasks: [...new Set(seen.map(({ task }) => task))], missed: affectedRows !== 2 * seen.length };
+}
+
 /** Wakes a batch of the jobs that wait for these notifications. `unfinished` are the names that may have more. */
-export async function wakeSubscribers(tx: Transaction, names: string[]) {
+async function wakeSubscribers(tx: Transaction, names: string[]) {
   const { subscriptions } = tx.tables;
   const found = await tx.rows<{ id: RowId; step: number; name: string }>(sql`
     SELECT job_id AS id, step, notification AS name FROM ${subscriptions} FORCE INDEX (notification)
