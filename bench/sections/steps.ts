@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Job } from '../../src/index.ts';
 import { startActor } from '../harness/actor.ts';
 import type { Bench, Section } from '../harness/bench.ts';
 import { now, until } from '../harness/clock.ts';
@@ -45,12 +46,13 @@ async function besideSuspended(bench: Bench) {
   const started = new Set<string>();
   let onProgress = () => {};
   const progress = () => new Promise<number>((resolve) => (onProgress = () => resolve(now())));
-  scheduler.handle<string>('flow', async (name, job) => {
+  async function flow(name: string, job: Job) {
     if (!started.has(name)) onProgress();
     started.add(name);
     await job.waitFor(name, { timeout: '1d' });
     onProgress();
-  });
+  }
+  scheduler.handle('flow', flow);
   const suspended = async () =>
     (await sql.value(`SELECT status = 'waiting' FROM tickrow_jobs ORDER BY id DESC LIMIT 1`)) === 1;
   await scheduler.start();
@@ -89,20 +91,26 @@ async function besideSuspended(bench: Bench) {
     }
     return [starts!, resumes!].map((times) => figure(median(times.slice(samples / 3)), ' ms'));
   }
-  const [here, elsewhere] = [await latencies(scheduler, 150, 0), await latencies(other.scheduler, 90, 108)];
-  return table(
-    ['one server', 'Tickrow'],
-    [
-      ['idle statements/s, with no job', figure(before.idleStatements)],
-      [`idle statements/s, with ${figure(count)} suspended`, figure(after.idleStatements)],
-      ['idle database CPU, with no job', figure(before.idleCpu, '%')],
-      [`idle database CPU, with ${figure(count)} suspended`, figure(after.idleCpu, '%')],
-      ['`enqueue` to the handler’s start', here[0]!],
-      ['`notify` to the line after `waitFor`', here[1]!],
-      ['`enqueue` by a scheduler that is not started', elsewhere[0]!],
-      ['`notify` by that scheduler', elsewhere[1]!],
-    ],
-  );
+  const delays = [
+    ['in the server’s process', ...(await latencies(scheduler, 150, 0))],
+    ['by a scheduler that is not started', ...(await latencies(other.scheduler, 150, 108))],
+  ];
+  await scheduler.stop();
+  await using instant = await openScheduler(store.url, { pickup: 'instant' });
+  instant.scheduler.handle('flow', flow);
+  await instant.scheduler.start();
+  delays.push(["the same, with `pickup: 'instant'`", ...(await latencies(other.scheduler, 150, 20))]);
+
+  const idle = [
+    ['idle statements/s, with no job', figure(before.idleStatements)],
+    [`idle statements/s, with ${figure(count)} suspended`, figure(after.idleStatements)],
+    ['idle database CPU, with no job', figure(before.idleCpu, '%')],
+    [`idle database CPU, with ${figure(count)} suspended`, figure(after.idleCpu, '%')],
+  ];
+  return [
+    table(['one server', 'Tickrow'], idle),
+    table(['called', '`enqueue` to the handler’s start', '`notify` to the line after `waitFor`'], delays),
+  ];
 }
 
 export const steps: Section = {
@@ -113,6 +121,6 @@ export const steps: Section = {
     for (const name of Object.keys(RATES).filter(bench.wants))
       rows.push(await rateRow(bench, name as keyof typeof RATES));
     const header = ['steps/s', ...Object.values(SYSTEMS).map(({ title }) => title), 'of the better peer'];
-    return [table(header, rows), bench.wants('suspended') ? await besideSuspended(bench) : ''];
+    return [table(header, rows), ...(bench.wants('suspended') ? await besideSuspended(bench) : [])];
   },
 };
