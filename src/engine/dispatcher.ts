@@ -70,6 +70,8 @@ export class Dispatcher {
   rescanAfter = 0;
   /** How many exchanges it has begun, which is also the number of the latest. */
   exchanges = 0;
+  /** The task that had a job suspended last, and so the likeliest to have one resumed by a notification. */
+  lastToWait?: TaskQueue;
   readonly #underWay = new Set<number>();
   readonly #batching: ReturnType<typeof batchingFor>;
   readonly #quarantine = new Quarantine();
@@ -78,7 +80,6 @@ export class Dispatcher {
   #freeMemory = PAYLOAD_MEMORY;
   /** An exchange that no other may begin beside: it is scanning many jobs, or claiming one that must run alone. */
   #exclusive?: number;
-  #lastToWait?: TaskQueue;
   #woken = false;
   #pausedUntil = 0;
   #gatherUntil = 0;
@@ -117,9 +118,9 @@ export class Dispatcher {
     return this.#writeAndClaim(queue, jobs.length, false, (tx) => insertBatch(writerOf(tx), jobs));
   }
 
-  /** The same for `notify`. It cannot know whose job will resume, and tries the task that had one waiting last. */
+  /** The same for `notify`, and the job that it is likely to resume. */
   notifyAndClaim(notification: NewNotification): Promise<Notified> | undefined {
-    const queue = this.#lastToWait;
+    const queue = this.lastToWait;
     if (!this.#isIdleWithRoomFor(1) || !queue?.vacant) return undefined;
     queue.added(0, true);
     return this.#writeAndClaim(queue, 1, true, async (tx) => {
@@ -354,7 +355,7 @@ export class Dispatcher {
       this.#freeMemory += memoryOf(job);
       job.payload = null;
       queue.handlerEnded(job, attempt.age);
-      if (attempt.outcome?.kind === 'suspend') this.#lastToWait = queue;
+      if (attempt.outcome?.kind === 'suspend') this.lastToWait = queue;
       completer.add(attempt);
       this.wake();
     });

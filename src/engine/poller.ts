@@ -68,6 +68,8 @@ export function createPoller({ store, clock, pickup }: Context, dispatcher: Disp
     const notified = seen.lastNotification !== lastNotification;
     if (notified) {
       [lastNotification, neededAt] = [seen.lastNotification, Math.min(neededAt, headsReadAt + headReads.spacing / 4)];
+      dispatcher.lastToWait?.added(0);
+      dispatcher.wake();
     }
     if (jobs.length === 0) return false;
     lastId = jobs[0]!.id;
