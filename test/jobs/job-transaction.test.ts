@@ -1,5 +1,7 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
+import { startRewriter } from '../database/rewriter.ts';
+import { newScheduler } from '../support/scheduler.ts';
 import { until } from '../support/until.ts';
 import { expectRefusal, abandoningClock, latch, range, useStage } from './stage.ts';
 
@@ -32,6 +34,19 @@ describe('job.transaction', () => {
     });
     expect(seen).to.deep.equal([['running', []], ['done', [1]], 'inner']);
     expect(job).to.include({ status: 'done', result: 'inner' });
+  });
+
+  it('leaves the database no plan for the flip to done that would lock other running jobs', async () => {
+    let flip = '';
+    const proxy = await startRewriter(stage.schema, (sql) => {
+      flip = /UPDATE \/\* tickrow:succeed[^;]*/.exec(sql)?.[0] ?? flip;
+      return sql;
+    });
+    const server = newScheduler(proxy);
+    server.handle(once, (_, job) => job.transaction(() => {}));
+    await server.start();
+    await stage.reaches((await server.enqueue(once)).id, 'done');
+    expect((await stage.query(`EXPLAIN ${flip}`))[0].possible_keys).to.equal('PRIMARY');
   });
 
   it('rolls back when its function throws, so that retries write exactly once', async () => {

@@ -297,8 +297,9 @@ export async function succeedInside(session: Session, latest: Sql, server: Serve
   const { tables } = session;
   const mine = ownedBy(server, job);
   const columns = { result: outcome.result, error: outcome.error?.message };
-  const succeed = (where: Sql) =>
-    session.run(sql`${latest}${transitionStatement('succeed', tables.jobs, where, columns)}`);
+  // By the queue index it would lock every running job, and deadlock with other handlers.
+  const target = sql`${tables.jobs} FORCE INDEX (PRIMARY)`;
+  const succeed = (where: Sql) => session.run(sql`${latest}${transitionStatement('succeed', target, where, columns)}`);
   // Under REPEATABLE READ even an update of no edges locks a gap, so edges are touched only if there are any.
   if ((await succeed(sql`${mine} AND NOT (cancel_requested OR children OR has_waits)`)).affectedRows) return false;
 
