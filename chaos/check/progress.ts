@@ -139,7 +139,7 @@ function longGaps(moments: number[], whole: Span): Span[] {
     .filter(({ from, to }) => to - from > REPORTED_WITHIN);
 }
 
-/** A task that has a due job and starts nothing, or a schedule that does not fire, is named by each list of problems. */
+/** A task that has a due job and starts nothing, or a schedule that does not fire, is named by each list of problems that has a live server. */
 export const stallsReported: Rule = function* (evidence) {
   const { journaled: jobs, runs, listings, began, endedAt } = evidence;
   const startsOf = new Map([...groupBy(runs, (run) => run.task)].map(([task, own]) => [task, own.map(({ at }) => at)]));
@@ -153,7 +153,7 @@ export const stallsReported: Rule = function* (evidence) {
         ({ at, problems }) =>
           at < gap.to &&
           due.some(({ from, to }) => Math.max(from, gap.from) + REPORTED_WITHIN < at && at < to) &&
-          !problems.some(({ names }) => names.includes(name)),
+          !problems.some(({ code, names }) => code === 'NO_LIVE_SERVER' || names.includes(name)),
       );
       if (unreported) yield `${name} stood still from ${gap.from}, and no problem named it at ${unreported.at}`;
     }

@@ -22,7 +22,10 @@ export const SABOTAGE = {
   /** Delayed jobs are left for ten seconds after their time. */
   idle: [[/(lane = \$\{PARKED_LANE\} AND lane_at <= \$\{NOW\})/g, '$1 - INTERVAL 10 SECOND']],
   /** A replay finds no `job.step` on record. */
-  steps: [[/(tickrow:replay[^]*?WHERE job_id = \$\{idOf\(id\)\})/g, `$1 AND kind <> 'step'`]],
+  steps: [
+    [/(tickrow:replay [^]*?WHERE job_id = \$\{idOf\(id\)\})/g, `$1 AND kind <> 'step'`],
+    [/raw\('ON job_id = claimed'\)/g, `raw("ON job_id = claimed AND kind <> 'step'")`],
+  ],
   /** No problem is ever listed. */
   problems: [[/found\.filter\(/g, 'found.slice(0, 0).filter(']],
 } satisfies Record<string, [RegExp, string][]>;
