@@ -1,14 +1,13 @@
 import type { z } from 'zod';
 import type { groupOverride } from '../model/group.ts';
-import type { RateLimit } from '../model/rate-limit.ts';
 import type { Session } from './database/session.ts';
-import { EMPTY, join, NOW, raw, sql, type Value } from './database/sql.ts';
+import { join, NOW, raw, sql, type Value } from './database/sql.ts';
 import { deleteBy } from './database/statements.ts';
 
-// What operators set and see of a task's groups. src/store/queue/group-limits.ts enforces it.
+// What operators set for a task's groups. src/store/queue/group-limits.ts enforces it.
 
 const PRUNE_BATCH = 1000;
-const NOTHING_SET = raw('NOT paused AND COALESCE(weight, concurrency, rate_max) IS NULL');
+export const NOTHING_SET = raw('NOT paused AND COALESCE(weight, concurrency, rate_max) IS NULL');
 
 /** Writes the columns that have a value. A row that then says nothing is left for the pruner. */
 async function write(db: Session, task: string, name: string, columns: Record<string, Value>): Promise<void> {
@@ -45,61 +44,6 @@ export const endTaskHolds = (db: Session, task: string) => endHolds(db, task, 't
 
 async function endHolds(db: Session, task: string, scope: 'task' | 'group', name: string): Promise<void> {
   await db.run(deleteBy(db.tables.holds, 'PRIMARY', sql`task = ${task} AND name = ${name} AND scope = ${scope}`));
-}
-
-export interface GroupRow {
-  name: string;
-  /** Its due jobs, those that wait for a key included. */
-  backlog: number;
-  running: number;
-  /** How long the oldest of them has been due, in milliseconds. */
-  lag: number | null;
-  paused: boolean;
-  heldUntil: Date | null;
-  weight: number;
-  /** Its overrides. */
-  concurrency: number | null;
-  rateLimit: RateLimit | null;
-}
-
-export interface GroupQuery {
-  /** Part of the name, in any letter case. */
-  search?: string;
-  sort?: 'backlog' | 'lag';
-  limit: number;
-  offset?: number;
-}
-
-type Listed = Record<'backlog' | 'running' | 'paused' | 'weight', unknown> &
-  Pick<GroupRow, 'name' | 'lag' | 'heldUntil' | 'concurrency'> & { max: number | null; per: number };
-
-/** The groups that have a pending or running job, a setting or a hold. It reads every pending job of the task. */
-export async function listGroups(db: Session, task: string, query: GroupQuery): Promise<GroupRow[]> {
-  const { jobs, groups, holds } = db.tables;
-  const { search, sort = 'backlog', limit, offset = 0 } = query;
-  const due = sql`status = 'pending' AND run_at <= ${NOW}`;
-  const rows = await db.rows<Listed>(sql`
-    SELECT found.*, paused, COALESCE(weight, 1) AS weight, concurrency, rate_max AS max, rate_per_ms AS per FROM (
-      SELECT name, SUM(backlog) AS backlog, SUM(running) AS running, MAX(held_until) AS heldUntil,
-        TIMESTAMPDIFF(MICROSECOND, MIN(oldest), ${NOW}) DIV 1000 AS \`lag\`
-      FROM (
-        SELECT COALESCE(\`group\`, '') AS name, SUM(${due}) AS backlog, SUM(status = 'running') AS running,
-          MIN(IF(${due}, lane_at, NULL)) AS oldest, NULL AS held_until
-        FROM ${jobs} FORCE INDEX (queue) WHERE status IN ('pending', 'running') AND task = ${task} GROUP BY 1
-        UNION ALL SELECT name, 0, 0, NULL, NULL FROM ${groups} WHERE task = ${task} AND NOT (${NOTHING_SET})
-        UNION ALL SELECT name, 0, 0, NULL, held_until FROM ${holds} WHERE task = ${task} AND scope = 'group' AND held_until > ${NOW}
-      ) AS parts ${search ? sql`WHERE LOCATE(LOWER(${search}), LOWER(name))` : EMPTY} GROUP BY name
-    ) AS found LEFT JOIN ${groups} AS settings ON task = ${task} AND settings.name = found.name
-    ORDER BY ${raw(sort === 'lag' ? '`lag` DESC, backlog DESC' : 'backlog DESC, `lag` DESC')}, found.name
-    LIMIT ${limit} OFFSET ${offset}`);
-  return rows.map(({ max, per, ...row }) => ({
-    ...row,
-    backlog: Number(row.backlog),
-    running: Number(row.running),
-    paused: row.paused === 1,
-    weight: Number(row.weight),
-    rateLimit: max === null ? null : { max, per },
-  }));
 }
 
 /** Deletes a batch of the holds that have ended, and of the groups' rows that say nothing. Returns whether there may be more. */

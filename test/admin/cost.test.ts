@@ -73,6 +73,19 @@ describe('the cost of looking at a large table', () => {
     });
   }
 
+  it('pages through a group’s due jobs by the index, behind any backlog', async () => {
+    await schema.query(`
+      UPDATE tickrow_jobs SET \`group\` = 'acme' WHERE status = 'pending' AND task = 'común' AND lane = 0
+      ORDER BY lane_at DESC LIMIT 2000`);
+    let cursor;
+    for (const limit of [50, 700, 50]) {
+      const { value, reads } = await measure((db) => listJobs(db, { task: 'común', group: 'acme', limit, cursor }));
+      expect(value.items).to.have.length(limit);
+      expect(reads).to.be.below(500 + limit * 12);
+      cursor = value.next;
+    }
+  });
+
   it('counts the small segments exactly, and the largest within a tenth', async () => {
     const { value, reads } = await measure(takeCensus);
     expect(reads).to.be.below(JOBS);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import fc from 'fast-check';
 import { z } from 'zod';
 import { defineTask } from '../../src/index.ts';
 import { mount } from '../http/host.ts';
@@ -28,6 +29,35 @@ describe('operating groups', () => {
     expect((await list('search=BI'))[0]).to.deep.include(limits);
     await api.answer(204, 'POST tasks/mail/groups/reset', { group: 'big' });
     expect((await list())[0]).to.include({ concurrency: null, rateLimit: null, paused: true });
+  });
+
+  it('counts each pending and running job once, whichever of them have groups', async () => {
+    const jobsIn = (groups) =>
+      fc.array(
+        fc.record({
+          group: fc.constantFrom(...groups),
+          task: fc.constantFrom('mail', 'mail', 'other'),
+          status: fc.constantFrom('pending', 'pending', 'pending', 'running', 'waiting', 'done'),
+          priority: fc.constantFrom(0, 5),
+          run_at: fc.constantFrom(ago(HOUR), ago(2 * HOUR), ago(-HOUR)),
+          changed_at: fc.constantFrom(ago(0), ago(3 * HOUR)),
+          concurrency_key: fc.constant('key'),
+          held: fc.constantFrom(false, false, true),
+        }),
+        { maxLength: 20 },
+      );
+    const hours = (ms) => (ms === null ? null : Math.round(ms / HOUR));
+    const tablesOfJobs = fc.subarray([null, '', 'a', 'b'], { minLength: 1 }).chain(jobsIn);
+    const property = fc.asyncProperty(tablesOfJobs, async (jobs) => {
+      await tables.empty();
+      await tables.insert('jobs', jobs);
+      const { items } = await tables.scheduler.groups.list('mail');
+      const counted = await tables.query("SELECT * FROM tickrow_v_groups WHERE task = 'mail'");
+      expect(items.map((it) => [it.name, it.backlog, it.running, hours(it.lag)])).to.have.deep.members(
+        counted.map((it) => [it.group, +it.backlog, +it.running, hours(it.lag_seconds && it.lag_seconds * 1000)]),
+      );
+    });
+    await fc.assert(property, { seed: 1, numRuns: 40 });
   });
 
   it('explains a pause, a limit and a hold', async () => {

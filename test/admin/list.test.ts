@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { PARKED_LANE } from '../../src/model/lane.ts';
 import { FINISHED, STATUSES } from '../../src/model/status.ts';
 import { startProxy } from '../support/proxy.ts';
 import { ago, everyItem, HOUR, rejectionOf, useTables } from './rows.ts';
@@ -24,6 +25,7 @@ describe('jobs.list', () => {
       error: fc.constantFrom(null, 'Timeout', 'disk 100% full'),
       concurrency_key: fc.constantFrom(null, 'a', 'b'),
       held: fc.boolean(),
+      group: fc.constantFrom(null, '', 'acme', 'acme', 'Acme'),
     });
     await tables.insert('jobs', fc.sample(job, { seed: 1, numRuns: 150 }));
     await tables.query("UPDATE tickrow_jobs SET error = NULL WHERE status = 'done'");
@@ -35,23 +37,27 @@ describe('jobs.list', () => {
         task: fc.constantFrom(...TASKS),
         error: fc.constantFrom('TIMEOUT', '%'),
         concurrencyKey: fc.constant('a'),
+        group: fc.constant('acme'),
         from: fc.constantFrom(START + 1000, START + 2000),
         to: fc.constantFrom(START + 3000, START + 5000),
       },
       { requiredKeys: [] },
     );
     const property = fc.asyncProperty(filter, fc.integer({ min: 2, max: 40 }), async (query, limit) => {
-      const { status = STATUSES, task, error, concurrencyKey, from = 0, to = Infinity } = query;
+      const { status = STATUSES, task, error, concurrencyKey, group, from = 0, to = Infinity } = query;
       const order = error
         ? [['failed'], ['running'], ['pending'], ['cancelled', 'skipped'], ['waiting']]
         : [['running'], ['pending'], ['waiting'], FINISHED];
       const part = (row) => order.findIndex((statuses: readonly string[]) => statuses.includes(row.status));
+      const comesLater = (row) => Number(Boolean(group) && row.lane >= PARKED_LANE);
       const inQueue = (a, b) =>
-        a.task === b.task ? a.lane - b.lane || a.lane_at - b.lane_at || a.id - b.id : a.task < b.task ? -1 : 1;
+        comesLater(a) - comesLater(b) ||
+        (a.task === b.task ? a.lane - b.lane || a.lane_at - b.lane_at || a.id - b.id : a.task < b.task ? -1 : 1);
       const expected = rows
         .filter((row) => status.includes(row.status) && row.task === (task ?? row.task))
         .filter((row) => !error || row.error?.toUpperCase().includes(error))
         .filter((row) => !concurrencyKey || row.concurrency_key === concurrencyKey)
+        .filter((row) => !group || row.group === group)
         .filter((row) => row.lane_at >= from && row.lane_at < to)
         .sort((a, b) => {
           if (Object.keys(query).length === 0) return b.id - a.id;
@@ -63,6 +69,8 @@ describe('jobs.list', () => {
       [{}, 40],
       [{ status: ['pending'] }, 3],
       [{ status: ['pending'], from: START + 1000 }, 2],
+      [{ group: 'acme' }, 2],
+      [{ group: 'acme', status: ['pending'], from: START + 1000 }, 2],
     ];
     await fc.assert(property, { seed: 1, numRuns: 40, examples });
   });

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
-import { listGroups, pauseGroup, pruneGroups, resetGroup, setGroup } from '../../src/store/groups.ts';
+import { listGroups } from '../../src/store/admin/groups.ts';
+import { pauseGroup, pruneGroups, resetGroup, setGroup } from '../../src/store/groups.ts';
 import { readBlockers } from '../../src/store/queue/blockers.ts';
 import { drain } from '../../src/testing/index.ts';
 import { startRewriter } from '../database/rewriter.ts';

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { groupName, groupOverride, NO_GROUP } from '../../model/group.ts';
 import { pageOptions, readCursor, writeCursor } from '../../model/page.ts';
 import { choice, validate } from '../../model/validate.ts';
+import { listGroups } from '../../store/admin/groups.ts';
 import type { Context } from '../../store/context.ts';
 import type { Session } from '../../store/database/session.ts';
-import { listGroups, pauseGroup, resetGroup, setGroup } from '../../store/groups.ts';
+import { pauseGroup, resetGroup, setGroup } from '../../store/groups.ts';
 import type { GroupsApi } from './api.ts';
 import { nameOfTask } from './tasks.ts';
 

@@ -17,7 +17,7 @@ export interface JobFilter {
   key?: string | number;
   /** A search, which reads each job that meets the other conditions. */
   concurrencyKey?: string | number;
-  /** A search, which reads each job that meets the other conditions. */
+  /** Its due jobs are found by an index. For the others it is a search. */
   group?: string | number;
   /** Whether it is `waiting` at one of its steps. A search. */
   suspended?: boolean;

@@ -5,6 +5,7 @@ import { FINISHED, STATUSES, type JobStatus } from '../../model/status.ts';
 import { matchingJobs, type JobConditions } from '../../store/admin/job-rows.ts';
 import {
   awaitedBy,
+  dueInGroup,
   holdersOfKey,
   latestChangeFirst,
   latestPeriodFirst,
@@ -62,7 +63,7 @@ export const positionIn = (legs: Leg[]) =>
 
 /** Picks the index that narrows this filter most. What it cannot narrow is checked row by row. */
 export function legsOf(db: Session, filter: JobConditions, order?: Order): Leg[] {
-  const { key, schedule, task, status = STATUSES, error } = filter;
+  const { key, schedule, task, group, status = STATUSES, error } = filter;
   if (key !== undefined) return [{ name: 'key', open: () => holdersOfKey(db, key, task) }];
   const waiter = filter.childOf ?? filter.dependencyOf;
   if (waiter !== undefined) return [{ name: 'edge', open: () => awaitedBy(db, waiter) }];
@@ -71,10 +72,12 @@ export function legsOf(db: Session, filter: JobConditions, order?: Order): Leg[]
   return (order ?? (error === undefined ? USUAL_ORDER : ERRORS_FIRST))
     .map((statuses) => statuses.filter((one) => status.includes(one) && (error === undefined || one !== 'done')))
     .filter((statuses) => statuses.length > 0)
-    .map((statuses) => ({
-      name: statuses.join(),
-      open: () => (statuses[0] === 'pending' ? queueOrder(db, filter) : latestChangeFirst(db, statuses, filter)),
-    }));
+    .flatMap((statuses): Leg[] => {
+      const name = statuses.join();
+      if (name !== 'pending') return [{ name, open: () => latestChangeFirst(db, statuses, filter) }];
+      const due = group === undefined ? [] : [{ name: 'group', open: () => dueInGroup(db, group, task) }];
+      return [...due, { name, open: () => queueOrder(db, filter) }];
+    });
 }
 
 /** Goes through the legs in batches. The first reads `size` jobs, and later ones more while few of them match. */

@@ -1,11 +1,11 @@
 // The orders in which jobs can be listed. Each reads a stretch of one index, and none touches the rows themselves.
-import { FIRST_HELD_LANE } from '../../model/lane.ts';
+import { FIRST_HELD_LANE, PARKED_LANE } from '../../model/lane.ts';
 import { STATUSES, type JobStatus } from '../../model/status.ts';
 import { compareIds, idOf, type RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { EMPTY, sql, type Sql } from '../database/sql.ts';
 import { EDGE_STATES } from '../jobs/dependencies.ts';
-import { timeCondition, type JobConditions } from './job-rows.ts';
+import { allOf, timeCondition, type JobConditions } from './job-rows.ts';
 import { byQueueIndex, readSegments, readLaneHeads, unionRows, type Segment } from './queue-index.ts';
 
 /** A job's place in a walk. Each walk fills in what it sorts by. */
@@ -69,64 +69,77 @@ export function awaitedBy(db: Session, id: string): Walk {
 const segmentsOf = async (db: Session, statuses: readonly JobStatus[], task?: string) =>
   task === undefined ? readSegments(db, statuses) : statuses.map((status) => ({ status, task }));
 
-// In the two walks below, ORDER BY leaves out the columns that WHERE fixes. With them, MariaDB sorts the whole segment.
+// In the walks below, ORDER BY leaves out the columns that WHERE fixes. With them, MariaDB sorts the whole segment.
+
+const inSegment = (db: Session, { status, task }: Segment) =>
+  sql`id, lane, lane_at AS at FROM ${byQueueIndex(db)} WHERE status = ${status} AND task = ${task}`;
 
 /** For any statuses but pending. */
 export async function latestChangeFirst(db: Session, statuses: readonly JobStatus[], filter: JobConditions) {
   const segments = await segmentsOf(db, statuses, filter.task);
-  const rest = (_group: Segment, after?: Place) => {
+  const select = (segment: Segment, after?: Place) => {
     const at = after && new Date(after.at ?? 0);
     const before = after ? sql`AND (lane_at < ${at} OR lane_at = ${at} AND id < ${idOf(after.id)})` : EMPTY;
-    return sql`lane = 0 AND ${timeCondition(filter)} ${before} ORDER BY lane_at DESC, id DESC`;
+    return sql`${inSegment(db, segment)} AND lane = 0 AND ${timeCondition(filter)} ${before} ORDER BY lane_at DESC, id DESC`;
   };
   const compare = (a: Place, b: Place) => b.at! - a.at! || compareIds(b.id, a.id);
-  return ((after, count) => merge(db, { segments, rest, compare }, after, count)) satisfies Walk;
+  return ((after, count) => merge(db, { segments, select, compare }, after, count)) satisfies Walk;
 }
 
-/** Pending jobs, task by task, in the order in which they would start. */
+/** Pending jobs, task by task, in the order in which they would start. With a group, only those that `dueInGroup` lacks. */
 export async function queueOrder(db: Session, filter: JobConditions): Promise<Walk> {
-  const all = await segmentsOf(db, ['pending'], filter.task);
+  const segments = await segmentsOf(db, ['pending'], filter.task);
   // Time is the index's last column, so a span of it can be sought only in lanes that are named.
   const timed = filter.from !== undefined || filter.to !== undefined;
-  const heads = await readLaneHeads(db, timed ? all.map(({ task }) => task) : []);
+  const heads = await readLaneHeads(db, timed ? segments.map(({ task }) => task) : []);
   const inTime = ({ task }: Segment) => {
     const lanes = heads.filter((head) => head.task === task).map(({ lane }) => lane);
     return sql`(lane IN (${lanes}) OR lane >= ${FIRST_HELD_LANE}) AND ${timeCondition(filter)}`;
   };
-  const rest = (segment: Segment, after?: Place) => {
-    const [lane, at] = [after?.lane, new Date(after?.at ?? 0)];
-    const beyond =
-      after?.text === segment.task
-        ? sql`(lane > ${lane} OR lane = ${lane} AND (lane_at > ${at} OR lane_at = ${at} AND id > ${idOf(after.id)}))`
-        : sql`TRUE`;
-    return sql`${beyond} ${timed ? sql`AND ${inTime(segment)}` : EMPTY} ORDER BY lane, lane_at, id`;
-  };
+  const where = (segment: Segment) =>
+    allOf(timed && inTime(segment), filter.group !== undefined && sql`lane >= ${PARKED_LANE}`);
+  const select = (segment: Segment) => sql`${inSegment(db, segment)} AND ${where(segment)}`;
+  return laneByLane(db, segments, select, [sql`lane`, sql`lane_at`]);
+}
+
+/** A group's jobs that can start, in the same order. It reads group_line, so no other group's backlog is in the way. */
+export async function dueInGroup(db: Session, group: string, task?: string): Promise<Walk> {
+  const select = (segment: Segment) => sql`
+    id, due_lane AS lane, due_at AS at FROM ${db.tables.jobs} FORCE INDEX (group_line)
+    WHERE task = ${segment.task} AND due_group = ${group}`;
+  return laneByLane(db, await segmentsOf(db, ['pending'], task), select, [sql`due_lane`, sql`due_at`]);
+}
+
+/** Walks each task's jobs by the index columns that hold their lane and their time. */
+function laneByLane(db: Session, all: Segment[], from: (segment: Segment) => Sql, [lane, at]: [Sql, Sql]): Walk {
+  const beyond = (after: Place, time = new Date(after.at ?? 0)) =>
+    sql`AND (${lane} > ${after.lane} OR ${lane} = ${after.lane} AND (${at} > ${time} OR ${at} = ${time} AND id > ${idOf(after.id)}))`;
+  const select = (segment: Segment, after?: Place) =>
+    sql`${from(segment)} ${after?.text === segment.task ? beyond(after) : EMPTY} ORDER BY ${lane}, ${at}, id`;
   const compare = (a: Place, b: Place) =>
     a.text === b.text ? a.lane! - b.lane! || a.at! - b.at! || compareIds(a.id, b.id) : a.text! < b.text! ? -1 : 1;
   return (after, count) => {
     const segments = all.filter(({ task }) => task >= (after?.text ?? ''));
-    return merge(db, { segments, rest, compare }, after, count);
+    return merge(db, { segments, select, compare }, after, count);
   };
 }
 
 interface Sorted {
   segments: Segment[];
-  /** The conditions and the order that follow a segment's status and task. */
-  rest: (segment: Segment, after?: Place) => Sql;
+  /** What stands between SELECT and LIMIT. Its columns are `id`, `lane` and `at`. */
+  select: (segment: Segment, after?: Place) => Sql;
   compare: (a: Place, b: Place) => number;
 }
 
 /** Reads a little of every segment, then ever more of those that still reach into the first `count`. */
-async function merge(db: Session, { segments, rest, compare }: Sorted, start: Place | undefined, count: number) {
+async function merge(db: Session, { segments, select, compare }: Sorted, start: Place | undefined, count: number) {
   let best: Place[] = [];
   let open = segments.map((segment) => ({ segment, after: start }));
   for (let take = Math.ceil(count / segments.length); open.length > 0; take = Math.min(take * 4, count)) {
     const rows = await unionRows<{ source: number; id: RowId; lane: number; at: Date }>(
       db,
       open.map(
-        ({ segment, after }, source) => sql`
-          SELECT ${source} AS source, id, lane, lane_at AS at FROM ${byQueueIndex(db)}
-          WHERE status = ${segment.status} AND task = ${segment.task} AND ${rest(segment, after)} LIMIT ${take}`,
+        ({ segment, after }, source) => sql`SELECT ${source} AS source, ${select(segment, after)} LIMIT ${take}`,
       ),
     );
     const found = open.map((): Place[] => []);
