@@ -12,6 +12,7 @@ import { crash } from './sections/crash.ts';
 import { fairness } from './sections/fairness.ts';
 import { features } from './sections/features.ts';
 import { growth } from './sections/growth.ts';
+import { interfaces } from './sections/interfaces.ts';
 import { java, JAVA_SYSTEMS } from './sections/java.ts';
 import { locks } from './sections/locks.ts';
 import { memory } from './sections/memory.ts';
@@ -38,7 +39,7 @@ const USUAL: Record<string, Section> = {
   locks,
 };
 /** These run only when named, or with `all`. */
-const ON_REQUEST: Record<string, Section> = { java, plans, admin };
+const ON_REQUEST: Record<string, Section> = { java, plans, admin, interfaces };
 const SECTIONS = { ...USUAL, ...ON_REQUEST };
 const SYSTEM_NAMES = Object.keys({ ...SYSTEMS, ...JAVA_SYSTEMS });
 
@@ -55,7 +56,7 @@ function checkNames(kind: string, given: string[], known: string[]) {
   if (unknown !== undefined) program.error(`There is no ${kind} "${unknown}". Choose from ${known.join(', ')}.`);
 }
 
-const casesHelp = Object.entries(SECTIONS).map(([name, { cases }]) => `  ${name.padEnd(11)}${cases.join(', ')}`);
+const casesHelp = Object.entries(SECTIONS).map(([name, { cases }]) => `  ${name.padEnd(12)}${cases.join(', ')}`);
 program
   .name('npm run bench --')
   .addArgument(

@@ -7,13 +7,16 @@ import { now } from '../harness/clock.ts';
 import { load } from '../harness/product.js';
 import { openScheduler } from '../harness/scheduler.ts';
 
-/** One read, as a method of the scheduler and as a path of the REST API. */
-export interface Read {
+/** One call, as a method of the scheduler and as a path of the REST API. */
+export interface Request {
   method: string;
   path: string;
   /** An id or a name, which the path holds already. */
   subject?: string;
   query?: Record<string, string>;
+  /** The method's arguments, if they are not the subject and the query. */
+  args?: unknown[];
+  change?: { verb: string; body: object };
 }
 
 const TOKEN = crypto.randomUUID();
@@ -33,27 +36,28 @@ export async function open(url: string) {
   await overRest({ method: 'servers.list', path: 'servers' }); // Opens the connections.
 }
 
-async function overRest({ path, query }: Read) {
-  const headers = { authorization: `Bearer ${TOKEN}` };
-  const response = await fetch(`${base}${path}?${new URLSearchParams(query)}`, { headers });
+async function overRest({ path, query, change }: Request) {
+  const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
+  const options = { headers, method: change?.verb, body: JSON.stringify(change?.body) };
+  const response = await fetch(`${base}${path}?${new URLSearchParams(query)}`, options);
   if (!response.ok) throw new Error(`${path} answered ${response.status}: ${await response.text()}`);
-  return response.json();
+  return response.text();
 }
 
-export function call({ method, subject, query }: Read) {
+export function call({ method, subject, query, args = [subject, query].filter(Boolean) }: Request) {
   const target = method.split('.').reduce((outer: object, name) => Reflect.get(outer, name), scheduler);
-  return (target as (...args: unknown[]) => Promise<unknown>)(...[subject, query].filter(Boolean));
+  return (target as (...args: unknown[]) => Promise<unknown>)(...args);
 }
 
 /** Milliseconds for one answer. */
-export async function time(read: Read, rest: boolean) {
+export async function time(request: Request, rest: boolean) {
   const began = now();
-  await (rest ? overRest(read) : call(read));
+  await (rest ? overRest(request) : call(request));
   return now() - began;
 }
 
 /** Asks for these reads over REST, and again each time that `every` ms have passed, until the process ends. */
-export function keepAsking(reads: Read[], every: number) {
+export function keepAsking(reads: Request[], every: number) {
   void (async () => {
     for (;;) await Promise.all([sleep(every), ...reads.map(overRest)]);
   })();

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobSummary, Page, Stats } from '../../src/index.ts';
-import type { Read } from '../actors/operator.ts';
+import type { Request } from '../actors/operator.ts';
 import { startActor, type Actor } from '../harness/actor.ts';
 import type { Bench, Section } from '../harness/bench.ts';
 import { drain, openQueue } from '../harness/drain.ts';
@@ -14,9 +14,9 @@ type Operator = Actor<OperatorModule>;
 
 const SAMPLES = 5;
 
-const STATS: Read = { method: 'stats', path: 'stats' };
-const jobs = (query: Read['query']): Read => ({ method: 'jobs.list', path: 'jobs', query });
-const schedules = (query: Read['query']): Read => ({ method: 'schedules.list', path: 'schedules', query });
+const STATS: Request = { method: 'stats', path: 'stats' };
+const jobs = (query: Request['query']): Request => ({ method: 'jobs.list', path: 'jobs', query });
+const schedules = (query: Request['query']): Request => ({ method: 'schedules.list', path: 'schedules', query });
 const daysAgo = (days: number) => new Date(Date.now() - days * 86_400_000).toISOString();
 
 // What the overview, the costliest page, asks for. It asks for the schedules only half as often as this.
@@ -31,7 +31,7 @@ async function openOperator(url: string): Promise<Operator> {
   return operator;
 }
 
-async function readsOf(operator: Operator, id: string): Promise<Record<string, Read>> {
+async function readsOf(operator: Operator, id: string): Promise<Record<string, Request>> {
   const span = { from: daysAgo(4), to: daysAgo(3) };
   const { next } = (await operator.call.call(jobs({ status: 'done', to: span.to }))) as Page<JobSummary>;
   return {
