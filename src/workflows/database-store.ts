@@ -6,12 +6,12 @@ import { STATEMENT_OVERHEAD } from '../engine/job-transaction.ts';
 import { TickrowError } from '../model/errors.ts';
 import type { StepWrite } from '../model/step.ts';
 import type { Context } from '../store/context.ts';
-import type { RowId } from '../store/database/ids.ts';
+import { idsOf, type RowId } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
 import { sql } from '../store/database/sql.ts';
 import type { HandlerPool } from '../store/handler-pool.ts';
 import { addJobsWith, type Enqueued } from '../store/jobs/add.ts';
-import { linkChildren } from '../store/jobs/dependencies.ts';
+import { linkChildren, markCancelledAtOnce } from '../store/jobs/dependencies.ts';
 import { knexSession } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
 import { latestRows } from '../store/jobs/latest.ts';
@@ -53,7 +53,7 @@ class DatabaseStepStore implements StepStore {
   constructor(
     private readonly wiring: StepStoreWiring,
     private readonly attempt: Attempt,
-    /** For the jobs that this server has suspended too soon. */
+    /** The `linger` of each job that this server has suspended while its handler still had work to do. */
     private readonly lingers: LRUCache<RowId, number>,
   ) {}
 
@@ -120,12 +120,8 @@ class DatabaseStepStore implements StepStore {
           children: 1,
         }));
         const enqueued = await addJobsWith(writerOf(tx), linked);
-        await linkChildren(
-          writerOf(tx),
-          job.id,
-          write.number,
-          enqueued.map(({ id }) => id),
-        );
+        await linkChildren(writerOf(tx), job.id, write.number, idsOf(enqueued));
+        await markCancelledAtOnce(tx, idsOf(enqueued.filter((_, index) => children[index]!.dependsOn)));
         // Last, so that the job's row is locked only for a moment.
         await lockClaim(tx, sql``, server, job);
         for (const statement of checkpointStatements(tx.tables, [{ job, steps: [write] }])) tx.later(statement);

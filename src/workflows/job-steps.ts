@@ -133,7 +133,7 @@ export class JobSteps {
   async *related(step: number) {
     const pages = this.workflow.store.related(step)[Symbol.asyncIterator]();
     for (;;) {
-      const next = await this.workflow.read(pages.next());
+      const next = await (this.#enclosed ? pages.next() : this.workflow.read(pages.next()));
       if (next.done) return;
       yield next.value;
     }
@@ -181,10 +181,24 @@ export class JobSteps {
     return result;
   }
 
+  /** Whether the caller is inside a `withLock` of the handler's own. */
+  get #insideLock(): boolean {
+    const lock = heldLock();
+    return lock !== undefined && lock !== this.wiring.outerLock;
+  }
+
+  /** Whether the caller is inside a step, a transaction or a lock, which a promise that never settles would keep open. */
+  get #enclosed(): boolean {
+    return this.#runner.outerStep !== undefined || this.wiring.attempt.transaction !== undefined || this.#insideLock;
+  }
+
   #obstacleToSteps(): string | undefined {
     const { attempt } = this.wiring;
     if (this.#runner.outerStep !== undefined) {
       return `is inside step ${JSON.stringify(this.#runner.outerStep)}. Call it from the handler itself`;
+    }
+    if (this.#insideLock) {
+      return 'is inside withLock, which would keep the lock while the job waits or retries. Take the lock inside a step';
     }
     if (attempt.committed) return `comes after job.transaction, which has finished the job. ${MID_WORKFLOW}`;
     return attempt.transaction && `is inside job.transaction, which finishes the job. ${MID_WORKFLOW}`;
@@ -201,13 +215,13 @@ export class JobSteps {
         );
   }
 
-  /** Fails the job. The call's promise normally never settles, but inside a step, transaction or lock that would hang, so there it rejects. */
+  /** Fails the job. The call's promise never settles, except inside a step, a transaction or a lock, where it rejects. */
   #refuse(error: unknown): Promise<never> {
-    const { attempt, outerLock } = this.wiring;
+    const { attempt } = this.wiring;
     // The job is already done and cannot fail, so its log is the only place to report the refused step.
     if (attempt.committed) attempt.output.log.error((error as Error).message);
     const pending = this.workflow.fail<never>(error);
-    if (this.#runner.outerStep === undefined && !attempt.transaction && heldLock() === outerLock) return pending;
+    if (!this.#enclosed) return pending;
     const rejected = Promise.reject(error as Error);
     rejected.catch(() => {});
     return rejected;
@@ -215,18 +229,13 @@ export class JobSteps {
 
   #reachWait(name: string, kind: StepKind, prepare: Prepare, decorate?: Decorate): Promise<unknown> {
     const prepareWait: Prepare = (what) => {
-      const obstacle = this.#obstacleToSuspending();
-      if (obstacle) throw stepError('CONFLICT', name, `would suspend the job ${obstacle}`);
+      if (this.wiring.attempt.handling.task.settings.onCrash === 'fail') {
+        const problem = `would suspend the job and start it again, which onCrash: 'fail' forbids`;
+        throw stepError('CONFLICT', name, `${problem}. Leave that option out`);
+      }
       return prepare(what);
     };
     return this.#reach(name, kind, prepareWait, decorate);
-  }
-
-  #obstacleToSuspending(): string | undefined {
-    const { attempt, outerLock } = this.wiring;
-    if (heldLock() !== outerLock) return 'inside withLock, which would keep the lock. Take the lock inside a step';
-    const once = attempt.handling.task.settings.onCrash === 'fail';
-    return once ? `and start it again, which onCrash: 'fail' forbids. Leave that option out` : undefined;
   }
 
   #errorOf({ name, kind, error }: StepRecord): TickrowError {

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
-import { expectRefusal, idsOf, range, untilAborted, useStage } from '../jobs/stage.ts';
+import { expectRefusal, idsOf, latch, range, untilAborted, useStage } from '../jobs/stage.ts';
+import { startProxy } from '../support/proxy.ts';
+import { newScheduler } from '../support/scheduler.ts';
 import { until } from '../support/until.ts';
 
 async function collect(pages) {
@@ -62,6 +64,32 @@ describe('jobs that wait for jobs', () => {
       expect(await server.jobs.wait(id)).to.equal('CANCELLED');
     });
 
+    it('do not wait for a child that is cancelled from the start, as its dependency was', async () => {
+      const producer = stage.scheduler();
+      const { id: dependsOn } = await producer.enqueue('unhandled');
+      await producer.jobs.cancel(dependsOn);
+      const { server, enqueue } = await start(async (job) => [
+        await job.run('one', double, 1, { dependsOn }).catch((error) => error.code),
+        await job.runMany('two', double, [1, 2], { each: (n) => (n === 1 ? { dependsOn } : {}) }),
+      ]);
+      const id = await enqueue();
+      await stage.reaches(id, 'done');
+      expect(await server.jobs.wait(id)).to.deep.equal(['CANCELLED', { done: 1, failed: 0, cancelled: 1 }]);
+    });
+
+    it('cancel the children of a child whose own timer is due as its caller ends', async () => {
+      const { server, enqueue } = await start(
+        (job) => job.run('child', double, 1),
+        (_, job) => Promise.race([job.run('grandchild', 'unhandled'), job.sleep('deadline', '1h')]),
+      );
+      const id = await enqueue();
+      await until(async () => (await stage.count(`status = 'waiting'`)) === 2);
+      await server.stop();
+      await stage.query(`UPDATE tickrow_timers SET wake_at = '2020-01-01'`);
+      await server.jobs.cancel(id);
+      expect(await stage.count(`status = 'cancelled'`)).to.equal(3);
+    });
+
     for (const verb of ['cancel', 'remove']) {
       it(`cancel the unfinished children on a ${verb} of the caller`, async () => {
         const { server, enqueue } = await start(
@@ -97,6 +125,40 @@ describe('jobs that wait for jobs', () => {
       await server.jobs.retry(id);
       expect(await server.jobs.wait(id)).to.equal(1);
     });
+  });
+
+  describe('paging through them', () => {
+    it('goes on inside a step that outlasts its handler', async () => {
+      const handlerEnded = latch();
+      const { enqueue } = await start(async (job) => {
+        const { jobs } = await job.runMany('all', double, [1, 2]);
+        void job.step('count', async () => (await handlerEnded.opened, (await collect(jobs())).length));
+        setImmediate(handlerEnded.open);
+      });
+      await stage.reaches(await enqueue(), 'done');
+      expect(await stage.count(`name = 'count' AND value = '2'`, 'tickrow_steps')).to.equal(1);
+    });
+
+    const ENCLOSURES = {
+      'a step': (job, _, read) => job.step('read', read),
+      'job.transaction': (job, _, read) => job.transaction(read),
+      withLock: async (_, server, read) => (await server.withLock('read', { atMostFor: '2m' }, read)).value,
+    };
+    for (const [what, enclose] of Object.entries(ENCLOSURES)) {
+      it(`is tried again if the connection is lost inside ${what}`, async () => {
+        const via = await startProxy(stage.schema);
+        const server = newScheduler(via);
+        const struck = via.cutAfter(/AS large/);
+        server.handle('first', () => {});
+        server.handle(defineTask('second', { backoff: 0 }), (_, job) =>
+          enclose(job, server, async () => (await collect(job.dependencies())).length),
+        );
+        const { id } = await server.enqueue('second', null, { dependsOn: (await server.enqueue('first')).id });
+        await server.start();
+        await struck;
+        expect(await stage.reaches(id, 'done')).to.include({ result: '1' });
+      });
+    }
   });
 
   describe('onDependencyFailure', () => {

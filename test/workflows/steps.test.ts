@@ -164,6 +164,25 @@ describe('steps', () => {
     await until(async () => (await locks.withLock('l', { atMostFor: '1s' }, () => {})).acquired);
   });
 
+  it('fail the job for a step inside withLock, whose retry would find the lock still held', async () => {
+    const locks = stage.scheduler();
+    const { id } = await start((job) => locks.withLock('m', { atMostFor: '2m' }, () => job.step('a', decline)));
+    await stage.finished();
+    const { status, error } = await stage.row(id);
+    expect(status).to.equal('failed');
+    expect(error).to.include('"a" is inside withLock');
+    await until(async () => (await locks.withLock('m', { atMostFor: '1s' }, () => {})).acquired);
+  });
+
+  it('may take a lock themselves, and run under one that middleware holds', async () => {
+    const server = stage.scheduler();
+    const locked = (name, work) => server.withLock(name, { atMostFor: '2m' }, work);
+    server.use((_, next) => locked('outer', next));
+    server.handle('t', (_, job) => job.step('a', () => locked('inner', () => 1)));
+    await server.start();
+    expect(await server.jobs.wait((await server.enqueue('t')).id)).to.include({ acquired: true, value: 1 });
+  });
+
   describe('in a transaction', () => {
     const book = (job) =>
       job.transactionStep('book', async (trx, { attempt }) => {

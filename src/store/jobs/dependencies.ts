@@ -3,7 +3,8 @@ import { TickrowError } from '../../model/errors.ts';
 import { isFinished } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
-import { compareIds, idOf, idsOf, type RowId } from '../database/ids.ts';
+import { compareIds, idIn, idOf, idsOf, type RowId } from '../database/ids.ts';
+import type { Transaction } from '../database/session.ts';
 import { EMPTY, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import { lockById, type LockedById } from './lock.ts';
@@ -85,6 +86,15 @@ export function linkChildren(writer: Writer, caller: RowId, step: number, ids: s
     writer,
     ids.map((id) => sql`(${idOf(id)}, ${idOf(caller)}, 'waiting', 'run', ${step})`),
   );
+}
+
+/** Marks the edges of those new jobs that were inserted as cancelled, since no transition will. */
+export async function markCancelledAtOnce(tx: Transaction, ids: string[]): Promise<void> {
+  for (const batch of batches(ids, 5000)) {
+    const cancelled = await tx.rows<{ id: RowId }>(sql`
+      SELECT id FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(batch)} AND status = 'cancelled'`);
+    if (cancelled.length) tx.later(markEdges(tx.tables, idsOf(cancelled), 'cancelled'));
+  }
 }
 
 export const EDGE_STATES = ['succeeded', 'abandoned', 'waiting', 'met', 'broken'];

@@ -88,15 +88,16 @@ export function fireTimers(db: Database): Promise<Woken> {
     const ended = [...reached].filter((id) => !alive.has(id));
     const { cancelled, stillOpen } = await cancelChildren(tx, ended);
     if (ended.length) tx.later(deleteBy(subscriptions, 'PRIMARY', sql`job_id IN (${ended.map(idOf)})`));
-    const over = [...reached].filter((id) => !stillOpen.has(id));
+    // A child that was just cancelled needs its timer again, for its own children.
+    const over = [...reached].filter((id) => !stillOpen.has(id) && !cancelled.has(id));
     if (over.length) tx.later(deleteBy(timers, 'PRIMARY', idIn(over, 'job_id')));
-    return { tasks, progressed: over.length + cancelled > 0 };
+    return { tasks, progressed: over.length + cancelled.size > 0 };
   });
 }
 
-/** Cancels a batch of the unfinished children of jobs that have ended. Returns the jobs that may have more. */
+/** Cancels a batch of the unfinished children of jobs that have ended. `stillOpen` are the jobs that may have more. */
 async function cancelChildren(tx: Transaction, callers: RowId[]) {
-  if (callers.length === 0) return { cancelled: 0, stillOpen: new Set<RowId>() };
+  if (callers.length === 0) return { cancelled: new Set<RowId>(), stillOpen: new Set<RowId>() };
   const { jobs, dependencies } = tx.tables;
   const edges = await tx.rows<{ id: RowId; caller: RowId }>(sql`
     SELECT parent_id AS id, child_id AS caller FROM ${dependencies} FORCE INDEX (child) STRAIGHT_JOIN ${jobs} ON id = parent_id
@@ -107,10 +108,10 @@ async function cancelChildren(tx: Transaction, callers: RowId[]) {
         SELECT ${LOCKED_JOB} FROM ${jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(idsOf(edges))} FOR UPDATE SKIP LOCKED`)
     : [];
   cancelLocked(tx, locked, 'The job that ran it has ended');
-  const reached = new Set(locked.map((job) => job.id));
+  const cancelled = new Set(locked.map((job) => job.id));
   const stillOpen =
-    edges.length === BATCH ? callers : edges.flatMap(({ id, caller }) => (reached.has(id) ? [] : caller));
-  return { cancelled: locked.length, stillOpen: new Set(stillOpen) };
+    edges.length === BATCH ? callers : edges.flatMap(({ id, caller }) => (cancelled.has(id) ? [] : caller));
+  return { cancelled, stillOpen: new Set(stillOpen) };
 }
 
 export const hasUndelivered = (tables: Tables): Sql =>
