@@ -88,7 +88,7 @@ export class Presence {
       if (!line.connection.usable && this.line === line) this.line = undefined;
       throw error;
     }
-    if (this.#closed || line !== this.#newest || sentAt < this.#beatAt) return;
+    if (this.#closed || line !== this.#newest) return;
     this.line = line;
     this.#holder = line.connection;
     this.#dropOthers();
