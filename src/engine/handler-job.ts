@@ -73,7 +73,10 @@ export class HandlerJob implements Job {
     const attempt = this.#of;
     if (attempt.steps) return attempt.steps;
     if (!this.#interrupt || attempt.state.is === 'ended') {
-      throw new TickrowError('CONFLICT', 'Steps can be used only while the handler is running');
+      throw new TickrowError(
+        'CONFLICT',
+        'Steps can be used only while the handler is running: call them from it, and await them',
+      );
     }
     return (attempt.steps = new JobSteps({
       attempt,

@@ -20,7 +20,9 @@ export class Registry {
 
   add(handling: Handling): void {
     const { name } = handling.task;
-    if (this.handlings.has(name)) throw new TickrowError('CONFLICT', `Task ${name} already has a handler`);
+    if (this.handlings.has(name)) {
+      throw new TickrowError('CONFLICT', `Task ${name} already has a handler: call handle or cron once for each task`);
+    }
     if (this.handlings.size === MOST_TASKS) {
       throw new TickrowError(
         'TOO_LARGE',

@@ -2,7 +2,7 @@ import { groupBy } from '../runtime/groups.ts';
 import type { Context, Signals } from '../store/context.ts';
 import { addJobsInside } from '../store/jobs/add-inside.ts';
 import { addJobs, isPlain, type Enqueued } from '../store/jobs/add.ts';
-import type { HostTransaction } from '../store/jobs/host.ts';
+import { afterCommit, type HostTransaction } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
 import { Merger } from './merger.ts';
 
@@ -67,11 +67,8 @@ export function toDatabase({ store, signals }: Context): Destination {
     async addAll(jobs, transaction) {
       holdFollowers(jobs);
       const results = await (transaction ? addJobsInside(store, transaction, jobs) : addJobs(store.client, jobs));
-      if (!transaction) announce(signals, jobs);
-      // Only knex tells when it has committed. The poller finds the others.
-      else if ('executionPromise' in transaction) {
-        transaction.executionPromise.then(() => announce(signals, jobs)).catch(() => {});
-      }
+      if (transaction) afterCommit(transaction, () => announce(signals, jobs));
+      else announce(signals, jobs);
       return results;
     },
   };

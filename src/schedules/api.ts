@@ -148,7 +148,10 @@ export function createSchedulesWrite(context: Context, known: (name: string) => 
       const task = resolveTask(given.task, known);
       const payload = await payloadToStore(task, given.payload);
       if (Buffer.byteLength(payload ?? '') > LARGEST_PAYLOAD) {
-        throw new TickrowError('TOO_LARGE', 'A schedule’s payload is at most 256 KiB as JSON');
+        throw new TickrowError(
+          'TOO_LARGE',
+          'A schedule’s payload is at most 256 KiB as JSON: store the data elsewhere, and pass its id',
+        );
       }
       const validated = task.settings.schema !== undefined;
       const definition = { ...defineSchedule(given.name, task.name, payload, given), validated };

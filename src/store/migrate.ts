@@ -58,7 +58,8 @@ async function lock(connection: Connection, tablePrefix: string): Promise<void> 
     sql`SELECT GET_LOCK(${`tickrow:migrate:${hash.slice(0, 40)}`}, ${LOCK_SECONDS}) AS got`,
   ]);
   if ((rows as { got: number }[])[0]!.got !== 1) {
-    throw new TickrowError('TIMEOUT', `Another process has been migrating Tickrow’s tables for ${LOCK_SECONDS} s`);
+    const problem = `Another process has been migrating Tickrow’s tables for ${LOCK_SECONDS} s`;
+    throw new TickrowError('TIMEOUT', `${problem}: try again when it has finished`);
   }
 }
 

@@ -2,7 +2,7 @@ import { DAY, type Duration } from '../model/duration.ts';
 import type { Context } from '../store/context.ts';
 import { errnoOf, LOCK_WAIT } from '../store/database/failure.ts';
 import { writerInside } from '../store/jobs/add-inside.ts';
-import type { HostTransaction } from '../store/jobs/host.ts';
+import { afterCommit, type HostTransaction } from '../store/jobs/host.ts';
 import { insertNotification, notifyNow } from '../store/workflows/notifications.ts';
 import { readNotification } from './notification.ts';
 
@@ -27,12 +27,10 @@ export function createNotifier({ store, signals }: Context): Notifier {
       const notification = { ...given, keep };
       if (transaction !== undefined) {
         const created = await insertNotification(await writerInside(store, transaction), notification);
-        // Only knex tells when it has committed. The poller finds the others.
-        if ('executionPromise' in transaction) {
-          transaction.executionPromise.then(() => signals.changed()).catch(() => {});
-        }
+        afterCommit(transaction, () => signals.changed());
         return { created };
       }
+      // If an open transaction has the name, the wait for it must not hold up the server's claims.
       const claimed = await signals.notifyAndClaim(notification)?.catch((error: unknown) => {
         if (errnoOf(error) !== LOCK_WAIT) throw error;
       });

@@ -305,8 +305,8 @@ export class Workflow {
   }
 
   /**
-   * For a call that comes after the run has ended. After a suspension it shows that the handler was not waiting only for
-   * steps, as when it goes on from a race whose loser is still open.
+   * Returns a promise that never settles, for a call that comes after the run has ended. After a suspension such a call
+   * shows that the handler was not waiting only for steps, as after a race whose loser is still open, so the job is woken.
    */
   late<T>(): Promise<T> {
     if (this.#state.is === 'suspended' && this.#state.at !== Infinity) {

@@ -2,7 +2,7 @@ import type { Knex } from 'knex';
 import type { Connection, ResultSetHeader } from 'mysql2';
 import { TickrowError } from '../../model/errors.ts';
 import { translate } from '../database/failure.ts';
-import { IN_TRANSACTION, onDriver, PLAIN } from '../database/host-driver.ts';
+import { AUTOCOMMIT, IN_TRANSACTION, onDriver, PLAIN } from '../database/host-driver.ts';
 import type { Session } from '../database/session.ts';
 import { sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
@@ -29,7 +29,6 @@ interface MariadbConnection {
   info: { status: number };
 }
 
-const AUTOCOMMIT = 2;
 const isAutocommit = (status: number) => (status & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
 const NOTHING = sql`DO 0`;
 
@@ -104,6 +103,11 @@ export function driverOf(transaction: HostTransaction): HostDriver | undefined {
     refuse('expected a knex transaction, a mysql2 or mariadb connection, or { query(sql, values) }');
   }
   return undefined;
+}
+
+/** Calls `listener` once the transaction has committed, if it is knex's. No other tells, so the poller finds their writes. */
+export function afterCommit(transaction: HostTransaction, listener: () => void): void {
+  if ('executionPromise' in transaction) transaction.executionPromise.then(listener).catch(() => {});
 }
 
 export function knexSession(trx: Knex.Transaction, tables: Tables): Session {

@@ -6,7 +6,7 @@ import { EMPTY, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { transitionStatement } from '../jobs/transitions.ts';
 import { readStepsOfClaimed } from '../workflows/steps.ts';
 import { failIf } from './assertion.ts';
-import { AT_LIMIT, nextDue, ownedBy, type Claimant, type ClaimRequest, type ClaimResult } from './claim.ts';
+import { AT_LIMIT, claimColumns, nextDue, type Claimant, type ClaimRequest, type ClaimResult } from './claim.ts';
 import { gatherPending, KEY } from './claimed-job.ts';
 import type { Completion } from './complete.ts';
 import { headsOfGroups, reportFreeGroups } from './group-limits.ts';
@@ -109,7 +109,7 @@ function needsDecision({ tables }: Transaction, { task, inlineBytes, limits }: C
 /** An UPDATE by the select's conditions would wait for the rows that the select passed over, so it is made from the ids. */
 function flipGathered(tx: Transaction, claimant: Claimant): void {
   const target = sql`${tx.tables.jobs} FORCE INDEX (PRIMARY)`;
-  const update = transitionStatement('claim', target, sql`id IN (${IDS})`, ownedBy(claimant, CLAIMED_AT));
+  const update = transitionStatement('claim', target, sql`id IN (${IDS})`, claimColumns(claimant, CLAIMED_AT));
   const [before, after] = update.text.split(IDS.text);
   const text = sql`CONCAT(${before}, ${IDS}, ${after})`;
   if (tx.facts.mariadb) return tx.later(sql`EXECUTE IMMEDIATE /* tickrow:claim */ ${text}`);

@@ -82,7 +82,7 @@ export function nextDue(tx: Transaction, { task, count, from, crashLimit }: Clai
 
 const isPaused = (tx: Transaction, task: string) => sql`(SELECT paused FROM ${tx.tables.tasks} WHERE name = ${task})`;
 
-export const ownedBy = ({ server, claim }: Claimant, at: Sql | string) => ({
+export const claimColumns = ({ server, claim }: Claimant, at: Sql | string) => ({
   server_id: idOf(server.id),
   claim,
   claimed_at: at,
@@ -114,7 +114,7 @@ export function claimSelected(tx: Transaction, claimant: Claimant, requests: Cla
 
   const { claimedAt } = jobs[0]!;
   for (const job of jobs) [job.claim, job.claimedAt] = [claimant.claim, claimedAt];
-  transition(tx, 'claim', jobs, ownedBy(claimant, claimedAt));
+  transition(tx, 'claim', jobs, claimColumns(claimant, claimedAt));
   const large = jobs.filter((job) => job.payload === null && job.bytes > 0);
   return { results, written: readPayloads(tx, large).then(() => results) };
 }
