@@ -14,7 +14,7 @@ const isoText = z
   .max(100, { error: ADVICE, abort: true })
   .overwrite((text) =>
     text
-      .replace(/ +/, 'T')
+      .replace(/^([\d-]+) +/, '$1T')
       .replace(/ *(Z|UTC|GMT)$/, 'Z')
       .replace(/(?<=:[\d.]+) *([+-]\d\d):?(\d\d)?$/, (_zone, hours, minutes = '00') => `${hours}:${minutes}`)
       .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00'),
