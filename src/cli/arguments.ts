@@ -1,4 +1,5 @@
-import { text as readAll } from 'node:stream/consumers';
+import { isUtf8 } from 'node:buffer';
+import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError, type Command } from 'commander';
 import { TickrowError } from '../model/errors.ts';
 import { parseJson } from '../model/json-text.ts';
@@ -22,10 +23,16 @@ export function withUnit(text: string): string {
   return text;
 }
 
+async function readStdin(what: string): Promise<string> {
+  const bytes = await buffer(process.stdin);
+  if (isUtf8(bytes)) return new TextDecoder().decode(bytes);
+  throw new TickrowError('INVALID_PAYLOAD', `${what} on stdin is not valid UTF-8. Convert it to UTF-8`);
+}
+
 /** JSON text, or `-` for what comes on stdin. */
 export async function readPayload(given: string | undefined, what = 'The payload'): Promise<unknown> {
   if (given === undefined) return undefined;
-  const json = given === '-' ? await readAll(process.stdin) : given;
+  const json = given === '-' ? await readStdin(what) : given;
   try {
     return parseJson(json, what);
   } catch (error) {

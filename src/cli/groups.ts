@@ -25,7 +25,7 @@ const groupTable = (groups: GroupSummary[]) =>
 function rate(text: string): GroupOverride['rateLimit'] {
   const [, max, per] = /^\s*(\d+)\s*\/\s*(\S.*)$/.exec(text) ?? [];
   if (!per) throw new InvalidArgumentError('Expected starts per duration, as in 100/1s.');
-  return { max: Number(max), per: /^\D/.test(per) ? `1${per}` : withUnit(per) };
+  return { max: Number(max), per: /^[a-z]/i.test(per) ? `1${per}` : withUnit(per) };
 }
 
 const CHANGES = {

@@ -54,6 +54,21 @@ describe('the tickrow command', () => {
     expect(await tables.scheduler.jobs.get(id)).to.include({ payload: 2, priority: 5, group: 'acme' });
   });
 
+  it('reads a rate limit whose duration starts with a decimal point', async () => {
+    await out('groups set mail acme --rate-limit 100/.5s');
+    expect((await json('groups list mail')).items[0].rateLimit).to.deep.equal({ max: 100, per: 500 });
+  });
+
+  it('reads a payload from stdin as UTF-8, and refuses any other encoding', async () => {
+    const id = (await out('jobs enqueue mail -', '\uFEFF"Zoë"\r\n')).trim();
+    expect(await tables.scheduler.jobs.get(id)).to.include({ payload: 'Zoë' });
+    for (const encoding of ['latin1', 'utf16le'] as const) {
+      const { stderr } = await run(2, 'jobs enqueue mail -', Buffer.from('"Zoë"', encoding));
+      expect(stderr).to.include('not valid UTF-8');
+    }
+    expect(await tables.query('SELECT id FROM tickrow_jobs')).to.have.length(1);
+  });
+
   it('exits with 3 when the database is down, and shows no password', async () => {
     const proxy = await startProxy(tables.schema);
     proxy.refuse();
