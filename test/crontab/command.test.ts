@@ -79,6 +79,12 @@ describe('tickrow crontab', () => {
     expect(words.stdout).to.match(/At 09:00, on Monday through Friday \(Europe\/Paris\)\nNext +\w+ [\d-]+ 09:00:00/);
   });
 
+  it('asks for --timezone when TZ names a file that is missing', async () => {
+    const env = { TZ: `:${join(command.folder, 'localtime')}` };
+    const { stderr } = await command.run(2, 'crontab --check -', env, '@daily x');
+    expect(stderr).to.include('Set --timezone');
+  });
+
   it('shows when a line with a spread really starts', async () => {
     const { stdout } = await command.run(
       0,

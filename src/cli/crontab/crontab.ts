@@ -1,4 +1,4 @@
-import { createReadStream, realpathSync } from 'node:fs';
+import { createReadStream, existsSync, realpathSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { zoneName } from '../../model/calendar/zone-name.ts';
 import { validate } from '../../model/validate.ts';
@@ -37,7 +37,8 @@ export async function readText(file: string): Promise<string> {
 /** Node reads a TZ that it does not know as UTC, or as no zone, so a TZ is checked as it was written. */
 export function hostZone(): string {
   const given = process.env.TZ?.replace(/^:/, '') ?? Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'unknown';
-  const name = given.startsWith('/') ? realpathSync(given).replace(/^.*\/zoneinfo\/(posix\/)?/, '') : given;
+  const isFile = given.startsWith('/') && existsSync(given);
+  const name = isFile ? realpathSync(given).replace(/^.*\/zoneinfo\/(posix\/)?/, '') : given;
   return validate(zoneName, /^(UTC0)?$/.test(name) ? 'UTC' : name, 'Set --timezone, since this host’s zone is unclear');
 }
 
