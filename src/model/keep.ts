@@ -14,7 +14,7 @@ export type Retention = { [Status in FinishedStatus]?: number | null };
 /** Reads `'forever'` as null, and anything else by `schema`. */
 export const orForever = (schema: typeof duration) =>
   z.preprocess(
-    (value) => (value === Infinity || /^\s*for ?ever\s*$/i.test(String(value)) ? null : value),
+    (value) => (value === Infinity || (typeof value === 'string' && /^\s*for ?ever\s*$/i.test(value)) ? null : value),
     schema.nullable(),
   );
 

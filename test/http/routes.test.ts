@@ -21,6 +21,19 @@ describe('the REST routes', () => {
       });
       const changes = () => scheduler.logs.filter(({ message }) => message === 'An operator made a change');
 
+      it('takes only a duration or the word forever as the time to keep a notification', async () => {
+        for (const keep of [{ toString: 1 }, ['forever']]) {
+          const { errors } = await api.answer(400, 'POST notifications', { name: 'paid:1', keep });
+          expect(errors[0].path).to.deep.equal(['keep']);
+        }
+        await api.answer(201, 'POST notifications', { name: 'paid:1', keep: ' Forever ' });
+      });
+
+      it('logs a notification without replacing the name that pino gives each line', async () => {
+        await api.answer(201, 'POST notifications', { name: 'paid:1' });
+        expect(changes()[0]).to.include({ notification: 'paid:1' }).and.not.have.property('name');
+      });
+
       it('enqueues a job, explains it, shows its failure, and retries it', async () => {
         const wanted = { task: 'mail', payload: { to: 'ü@example.com' }, uniqueKey: 7, priority: 3 };
         const { id } = await api.answer(201, 'POST jobs', wanted);

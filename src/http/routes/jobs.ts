@@ -204,7 +204,7 @@ export const jobRoutes = (scheduler: Scheduler): Route[] => [
     },
     async run({ body: { name, data, keep }, response, note }) {
       const { created } = await scheduler.notify(name, data, { keep: keep as Duration | undefined });
-      note({ name, created });
+      note({ notification: name, created });
       response.status(created ? 201 : 200);
       return { created };
     },
