@@ -34,6 +34,12 @@ describe('the dashboard’s schedules', () => {
     expect(await tables.scheduler.jobs.get(failed)).to.include({ status: 'pending' });
   });
 
+  it('says that the host has redacted a payload', async () => {
+    await tables.schedule('report', { payload: '{"card":"4242"}' });
+    const page = await open('schedules/report', { redact: () => ({ card: '****' }) });
+    await see(card(page, 'Payload'), '"****"', 'The app hides some or all of this');
+  });
+
   it('draws each period in the colour and shape of its outcome, as a link to its job', async () => {
     const ids = await failingReport();
     const page = await open('schedules');

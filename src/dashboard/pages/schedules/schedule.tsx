@@ -129,7 +129,7 @@ const NextRuns = ({ schedule }: { schedule: Schedule }) => (
 );
 
 export function SchedulePage({ name }: { name: string }) {
-  const polled = usePoll<ScheduleDetails>(path`schedules/${name}`);
+  const polled = usePoll<ScheduleDetails & { redacted?: string[] }>(path`schedules/${name}`);
   const { data, error } = polled;
   return (
     <>
@@ -150,6 +150,7 @@ export function SchedulePage({ name }: { name: string }) {
                   title="Payload"
                   value={schedule.payload}
                   unreadable={schedule.unreadable?.payload}
+                  redacted={schedule.redacted?.includes('payload')}
                   file="schedule-payload"
                 />
               </div>
