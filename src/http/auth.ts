@@ -77,7 +77,7 @@ const grant = z.union([
   z.object({ role, user: z.union([z.string(), z.number().transform(String)]).optional() }),
 ]);
 
-// Digests are all of one length, so a comparison does not even tell the token's.
+// Digests all have the same length, so the time that a comparison takes does not reveal the token's length.
 const digest = (text: string) => createHash('sha256').update(text).digest();
 
 function byToken({ token, readOnlyToken, metricsToken }: z.output<typeof tokens>): Authenticate {

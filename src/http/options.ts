@@ -10,7 +10,7 @@ export interface AdminOptions<HostRequest> {
   auth: AdminAuth<HostRequest>;
   /** Limits of `api/metrics`. With `false` there is no such route, and nothing is counted. */
   metrics?: MetricsOptions | false;
-  /** Returns what may be shown of a payload, result or `meta`. */
+  /** Returns what may be shown of a payload, result, `meta`, step value or notification. */
   redact?: Redact;
 }
 

@@ -1,8 +1,8 @@
 import { TickrowError } from '../model/errors.ts';
 import type { LockClaim, LockStore } from '../model/lock-store.ts';
+import { LONGEST_TIMER } from '../runtime/clock.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { createLoop, type Loop } from '../runtime/loop.ts';
-import { LONGEST_TIMER } from '../runtime/wait.ts';
 import { isWorthRetrying, safeEnd, type Grant } from './acquire.ts';
 import type { LockTerms } from './options.ts';
 

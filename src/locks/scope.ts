@@ -15,7 +15,7 @@ export async function holdingLock<T>(work: () => T): Promise<Awaited<T>> {
   }
 }
 
-/** Something that stands for the innermost `withLock` whose work the caller is part of. */
+/** Identifies the innermost `withLock` that the caller is running inside, if any. */
 export function heldLock(): object | undefined {
   const scope = scopes.getStore();
   return scope?.held ? scope : undefined;

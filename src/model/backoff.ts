@@ -9,11 +9,11 @@ export interface ExponentialBackoff {
   factor?: number;
   /** The longest wait. The default is 12 hours. */
   max?: Duration;
-  /** The share of the wait that chance may take off, from 0 to 1. The default is 0.25. */
+  /** Shortens each wait by a random fraction up to this, from 0 to 1. The default is 0.25. */
   jitter?: number;
 }
 
-/** Given how many attempts have failed, from 1, and the last error. */
+/** Returns the wait, given how many attempts have failed, from 1, and the last error. */
 export type BackoffFunction = (failures: number, error: unknown) => Duration;
 
 /** The wait before a retry: fixed, exponential, or from a function. */

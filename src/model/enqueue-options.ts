@@ -28,7 +28,7 @@ export interface JobOptions {
    * job follows it, which later calls replace. The default is `'keep'`.
    */
   onDuplicate?: 'keep' | 'replace';
-  /** With `'replace'`: how long after it was first enqueued a job can be put off to. */
+  /** With `'replace'`: the longest that replacing can delay a job, counted from its first enqueue. */
   maxDelay?: Duration;
   /** At most `concurrencyPerKey` jobs of the task with this key run at once, oldest first. */
   concurrencyKey?: string | number;

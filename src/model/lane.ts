@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 
-// The jobs table has one secondary index, (status, task, lane, lane_at). The lane sorts a task's pending jobs so that
+// Claims read the jobs table's index (status, task, lane, lane_at). The lane sorts a task's pending jobs so that
 // everything that can start comes first, and nothing that cannot is ever scanned. Other statuses are all in lane 0.
 
 /** Due periods. Other due jobs follow, in the lane of their negated priority. */

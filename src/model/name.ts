@@ -19,7 +19,7 @@ export const name = exactText(LONGEST_NAME);
 /** What operators see a process as. */
 export const serverName = name.default(() => `${hostname().slice(0, LONGEST_NAME - 12)}:${process.pid}`);
 
-/** A `uniqueKey` or `concurrencyKey`. Callers often have a numeric id at hand, so one is taken as its digits. */
+/** A `uniqueKey`, `concurrencyKey` or `group`. Callers often have a numeric id, so one is taken as its digits. */
 export const key = z.union([exactText(LONGEST_KEY), z.int().transform(String)], 'expected text or a whole number');
 
 const ID_ADVICE = "expected a job id, such as '42'";

@@ -65,7 +65,7 @@ export class Events {
     if (!listeners) {
       throw new TickrowError(
         'INVALID_ARGUMENT',
-        `on: unknown event ${JSON.stringify(name)}. There are ${NAMES.join(', ')}`,
+        `on: unknown event ${JSON.stringify(name)}. Expected one of ${NAMES.join(', ')}`,
       );
     }
     if (typeof listener !== 'function') throw new TickrowError('INVALID_ARGUMENT', 'on: expected a function');

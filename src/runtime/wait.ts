@@ -1,7 +1,5 @@
 import { LONGEST_TIMER, systemClock } from './clock.ts';
 
-export { LONGEST_TIMER };
-
 export const after = (ms: number, callback: () => void) => systemClock.after(ms, callback);
 
 /** Whether `work` settled, either way, within `ms`. The wait does not keep the process alive. */

@@ -1,4 +1,5 @@
 import { createProducer, type Producer } from '../jobs/enqueue.ts';
+import type { OnDependencyFailure } from '../model/enqueue-options.ts';
 import { decodeJson } from '../model/json.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import type { Enqueued } from '../store/jobs/add.ts';
@@ -24,6 +25,7 @@ export interface RecordedJob<Payload = unknown> {
   concurrencyKey?: string;
   group?: string;
   dependsOn?: string[];
+  onDependencyFailure?: OnDependencyFailure;
   meta?: Record<string, unknown>;
   transaction?: HostTransaction;
 }

@@ -5,8 +5,6 @@ import { describeFailure } from '../rest/errors.ts';
 import { FormError, labelsOf, valuesOf, type Values } from './fields.tsx';
 import { change, failureNotice, notify, type Notice } from './notices.tsx';
 
-export { FormError };
-
 /** The dialog that is open. Set it to open one. */
 export const dialog = signal<VNode | null>(null);
 export const closeDialog = () => void (dialog.value = null);

@@ -123,9 +123,9 @@ export function TaskField({ value = '' }: { value?: string }) {
   );
 }
 
-export const CheckField = ({ label, name, checked }: { label: string; name: string; checked?: boolean }) => (
+export const CheckField = ({ label, name }: { label: string; name: string }) => (
   <label class="tick-box">
-    <input type="checkbox" name={name} defaultChecked={checked} /> {label}
+    <input type="checkbox" name={name} /> {label}
   </label>
 );
 

@@ -3,8 +3,6 @@ import { setClock } from '../state/clock.ts';
 import { ApiError, type ErrorBody } from './errors.ts';
 import { access, BASE, dropToken, token } from './session.ts';
 
-export { ApiError };
-
 /** A type of the admin API as it arrives: with its dates as ISO text. */
 export type Wire<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Wire<T[Key]> } : T;
 

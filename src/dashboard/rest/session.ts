@@ -1,7 +1,7 @@
 import { batch, computed, signal } from '@preact/signals';
 import { load, save } from '../state/storage.ts';
 
-/** Where the router is mounted, as the browser sees it. */
+/** Where the dashboard is mounted, as the browser sees it. */
 export const BASE = location.pathname.replace(/\/?$/, '/');
 const TOKEN = `token:${BASE}`;
 /** The time of the last sign-out in any tab. A tab that has a token of its own keeps a copy. */

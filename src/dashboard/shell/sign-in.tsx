@@ -27,7 +27,7 @@ export function SignIn() {
         <div class="field">
           <label for="token">Admin token</label>
           <input ref={input} id="token" name="token" type="password" autocomplete="current-password" required />
-          <small>The one that your app passes to adminRouter, or that the command printed.</small>
+          <small>The one in your app’s auth option, or the one that tickrow dashboard printed.</small>
         </div>
         <CheckField name="lasting" label="Stay signed in on this device" />
         {refused.value && (

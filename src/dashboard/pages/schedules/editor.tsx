@@ -1,8 +1,9 @@
 import { useState } from 'preact/hooks';
 import type { ScheduleDetails } from '../../../admin/index.ts';
-import { FormDialog, FormError } from '../../parts/dialog.tsx';
+import { FormDialog } from '../../parts/dialog.tsx';
 import {
   ChoiceField,
+  FormError,
   LinesField,
   readPayload,
   TaskField,
