@@ -15,7 +15,7 @@ import { fireTimers } from '../store/workflows/wake.ts';
 // Keys are locked before jobs. So each operation's keys are locked here, before the check of its preconditions.
 const OPERATIONS = {
   retry: { apply: retry, takeKeys: lockKeys },
-  cancel: { apply: cancel, takeKeys: undefined },
+  cancel: { apply: cancel, takeKeys: readKeys },
   remove: { apply: remove, takeKeys: readKeys },
 };
 
@@ -52,7 +52,7 @@ const endsAtOnce = (verb: Verb, status: JobStatus) =>
 
 async function checkAndApply(tx: Transaction, verb: Verb, ids: string[], options: ChangeOptions) {
   const { apply, takeKeys } = OPERATIONS[verb];
-  await takeKeys?.(writerOf(tx), await keysOf(tx, ids));
+  await takeKeys(writerOf(tx), await keysOf(tx, ids));
   const statuses = new Map<string, JobStatus>();
   const [checked, began] = await Promise.all([
     lockJobs(tx, ids, (job) => {

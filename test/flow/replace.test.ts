@@ -52,6 +52,31 @@ describe("onDuplicate: 'replace'", () => {
     });
   }
 
+  for (const verb of ['cancel', 'remove']) {
+    it(`still waits for the claimed job after a ${verb} of its successor`, async () => {
+      const [ran, gate] = [[] as unknown[], latch()];
+      const scheduler = await stage.server('index', (payload) => ran.push(payload) === 1 && gate.opened);
+      const first = await scheduler.enqueue('index', 0, REPLACE);
+      await until(() => ran.length === 1);
+      await scheduler.jobs[verb]((await scheduler.enqueue('index', 1, REPLACE)).id);
+      expect(await scheduler.enqueue('index', 2, { uniqueKey: 'doc' })).to.eql({ ...first, created: false });
+      const last = await scheduler.enqueue('index', 3, REPLACE);
+      expect((await stage.row(last.id)).status).to.equal('waiting');
+      gate.open();
+      await stage.finished();
+      expect(ran).to.eql([0, 3]);
+    });
+  }
+
+  it('removes a job together with its successor and their key', async () => {
+    const scheduler = await stage.server('index', (_, job) => job.snooze('1h'));
+    const first = await scheduler.enqueue('index', 0, REPLACE);
+    await until(() => stage.count(`status = 'pending' AND server_id > 0`));
+    const successor = await scheduler.enqueue('index', 1, REPLACE);
+    expect((await scheduler.jobs.remove([first.id, successor.id])).changed).to.equal(2);
+    expect([await stage.count('TRUE'), await stage.count('TRUE', 'tickrow_keys')]).to.eql([0, 0]);
+  });
+
   it('keeps the last payload of each key in one call, and rolls back with a transaction', async () => {
     const scheduler = stage.scheduler();
     const each = (n: number) => ({ uniqueKey: n % 2 });

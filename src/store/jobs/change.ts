@@ -8,7 +8,7 @@ import { deleteJobs } from './delete.ts';
 import { markEdges } from './dependencies.ts';
 import { setTimers } from './timers.ts';
 import { transition } from './transitions.ts';
-import { readKeys, type Keyed } from './unique-keys.ts';
+import { readKeys, returnKeys, type Keyed } from './unique-keys.ts';
 import { writerOf } from './writer.ts';
 
 export interface Refusal {
@@ -67,6 +67,11 @@ export const keysOf = (tx: Transaction, ids: string[]) =>
   tx.rows<Keyed>(sql`
     SELECT task, unique_key AS uniqueKey FROM ${tx.tables.jobs} WHERE ${idIn(ids)} AND unique_key IS NOT NULL`);
 
+/** Only these can be the successor of a job with the same uniqueKey. */
+const waitingWithKey = (jobs: LockedJob[]) =>
+  idsOf(jobs.filter((job) => job.status === 'waiting' && job.unique_key !== null));
+
+/** The caller must have locked the uniqueKeys of these jobs. */
 export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
   const rows = await tx.rows<{ id: RowId }>(sql`
     SELECT id FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) STRAIGHT_JOIN ${tx.tables.tasks} ON name = task
@@ -78,6 +83,7 @@ export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
       ? `has already ended as ${job.status}`
       : undefined,
   );
+  await returnKeys(writerOf(tx), waitingWithKey(accepted));
   transition(tx, 'abandon', accepted.filter(blocksKey));
   cancelLocked(tx, accepted, 'It was cancelled');
   return { changed: idsOf(accepted), refused };
@@ -102,11 +108,12 @@ export async function remove(tx: Transaction, ids: string[]): Promise<Changed> {
   const { accepted, refused } = await lockJobs(tx, ids, ({ status }) =>
     status === 'running' ? 'is running: cancel it first' : undefined,
   );
+  const holders = await returnKeys(writerOf(tx), waitingWithKey(accepted));
   const parents = accepted.filter((job) => job.children);
   if (parents.length) tx.later(markEdges(tx.tables, idsOf(parents), 'cancelled'));
   const callers = accepted.filter((job) => job.hasWaits);
   for (const statement of setTimers(tx.tables, callers, () => 0)) tx.later(statement);
   await recordPeriods(tx, idsOf(accepted.filter((job) => job.schedule !== null)));
-  await deleteJobs(tx, accepted, keys.values());
+  await deleteJobs(tx, accepted, [...keys.values(), ...holders]);
   return { changed: idsOf(accepted), refused };
 }

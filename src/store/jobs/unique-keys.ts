@@ -1,7 +1,7 @@
 import { isFinished } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
-import { idOf } from '../database/ids.ts';
+import { idOf, type RowId } from '../database/ids.ts';
 import { encodedBytes, raw, sql } from '../database/sql.ts';
 import { byRow, ROWS_PER_CASE } from '../database/statements.ts';
 import { lockById } from './lock.ts';
@@ -82,8 +82,10 @@ export async function lockKeys(writer: Writer, wanted: Keyed[], toWrite = false)
   );
 }
 
+type Reassignment = Keyed & Record<'jobId' | 'newId', string>;
+
 /** Assigns each key to `newId`, unless it has changed hands since it was read. */
-export async function assignKeys(writer: Writer, keys: (KeyRow & { newId: string })[]): Promise<void> {
+export async function assignKeys(writer: Writer, keys: Reassignment[]): Promise<void> {
   for (const batch of inStatements(keys, ROWS_PER_CASE)) {
     const each = (field: 'jobId' | 'newId') =>
       byRow(
@@ -96,4 +98,20 @@ export async function assignKeys(writer: Writer, keys: (KeyRow & { newId: string
       UPDATE ${writer.tables.keys} FORCE INDEX (PRIMARY) SET job_id = IF(job_id = ${each('jobId')}, ${each('newId')}, job_id)
       WHERE ${matching(batch)}`);
   }
+}
+
+/**
+ * For successors that will never run: gives each one's locked key back to the unfinished job that it waited for, so
+ * that the next job with that key waits too. Returns the ids of those jobs.
+ */
+export async function returnKeys(writer: Writer, successors: RowId[]): Promise<string[]> {
+  if (successors.length === 0) return [];
+  const { jobs, dependencies } = writer.tables;
+  const keys = await writer.rows<Reassignment>(sql`
+    SELECT earlier.task, earlier.unique_key AS uniqueKey, CAST(child_id AS CHAR) AS jobId, CAST(parent_id AS CHAR) AS newId
+    FROM ${dependencies} FORCE INDEX (child) STRAIGHT_JOIN ${jobs} AS earlier ON earlier.id = parent_id
+      STRAIGHT_JOIN ${jobs} AS later ON later.id = child_id
+    WHERE state = 'waiting' AND child_id IN (${successors.map(idOf)}) AND later.task = earlier.task AND later.unique_key = earlier.unique_key`);
+  await assignKeys(writer, keys);
+  return keys.map(({ newId }) => newId);
 }
