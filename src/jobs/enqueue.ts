@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import {
   conflictIn,
   encodeMeta,
@@ -8,7 +7,7 @@ import {
   type Meta,
 } from '../model/enqueue-options.ts';
 import { TickrowError } from '../model/errors.ts';
-import { payloadToStore } from '../model/payload.ts';
+import { manyPayloads, payloadToStore } from '../model/payload.ts';
 import type { Json } from '../model/step.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
@@ -52,7 +51,6 @@ export interface Producer {
   beforeEnqueue(hook: BeforeEnqueue): () => void;
 }
 
-const manyPayloads = z.custom<unknown[]>(Array.isArray, 'expected an array of payloads');
 const eachOption = aFunction<NonNullable<EnqueueManyOptions['each']>>().optional();
 
 /** A Date or a promise has no keys, and would pass for no options at all. */
@@ -132,7 +130,10 @@ export function createProducer(destination: Destination, known?: Known, hooks = 
       const task = resolveTask(named, known);
       const list = validate(manyPayloads, payloads, 'enqueueMany');
       if (list.length > MOST_JOBS) {
-        throw new TickrowError('TOO_LARGE', 'enqueueMany takes at most 1,000,000 jobs a call');
+        throw new TickrowError(
+          'TOO_LARGE',
+          'enqueueMany takes at most 1,000,000 jobs a call. Split them over several calls',
+        );
       }
       const { each, ...forAll } = asOptions(options, 'enqueueMany');
       const optionsOf = validate(eachOption, each, 'enqueueMany: each');
@@ -153,7 +154,10 @@ export function createProducer(destination: Destination, known?: Known, hooks = 
         }
         edges += own?.dependsOn?.length ?? 0;
         if (edges > MOST_EDGES) {
-          throw new TickrowError('TOO_LARGE', 'enqueueMany takes at most 1,000,000 dependencies a call');
+          throw new TickrowError(
+            'TOO_LARGE',
+            'enqueueMany takes at most 1,000,000 dependencies a call. Split the jobs over several calls',
+          );
         }
         const json = payloadToStore(task, payload, what);
         jobs.push(newJob(task, json instanceof Promise ? await json : json, own));

@@ -8,7 +8,7 @@ import { decodeJson } from '../model/json.ts';
 import { orForever } from '../model/keep.ts';
 import { exactText } from '../model/name.ts';
 import { finalFailure } from '../model/outcome.ts';
-import { checkNotificationData } from '../model/payload.ts';
+import { checkNotificationData, manyPayloads } from '../model/payload.ts';
 import type { RecordedError } from '../model/recorded-error.ts';
 import {
   MOST_CHILDREN,
@@ -33,7 +33,6 @@ const waitOptions = z.strictObject(
   { timeout: orForever(delay), notification: stepName.optional(), schema: taskOptions.schema },
   `expected { timeout }, which may be 'forever'`,
 );
-const manyPayloads = z.custom<unknown[]>(Array.isArray, 'expected an array of payloads');
 
 /** Checks a call's arguments, and returns what starts its step. `what` names the call, for errors. */
 type Prepare = (what: string) => (step: Step) => Promise<void>;
@@ -124,9 +123,21 @@ export class JobSteps {
       }
       return (step: Step) => this.#startChildren(step, task, list, options);
     };
-    const withJobs = (counts: unknown, { number }: StepRecord) =>
-      Object.defineProperty(counts, 'jobs', { value: () => this.related(number) });
+    const withJobs = (counts: unknown, record: StepRecord) =>
+      Object.defineProperty(counts, 'jobs', { value: () => this.#children(record) });
     return this.#reachWait(name, 'runMany', prepare, withJobs);
+  }
+
+  /** A done job's children can be pruned, and after a retry from a later step they would pass for cancelled. */
+  async *#children({ name, number, generation, value }: StepRecord) {
+    const retriedSince = generation < this.wiring.attempt.job.generation;
+    let { cancelled } = JSON.parse(value!) as { cancelled: number };
+    for await (const child of this.related(number)) {
+      if (retriedSince && child.status === 'cancelled' && --cancelled < 0) {
+        await this.#refuse(stepError('NOT_FOUND', name, 'has children that are gone. Retry the job from this step'));
+      }
+      yield child;
+    }
   }
 
   /** Pages through a step's children, or with 0 the job's dependencies. The job is not suspended during a read. */

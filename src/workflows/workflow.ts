@@ -1,5 +1,6 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Attempt } from '../engine/attempt.ts';
-import { DAY } from '../model/duration.ts';
+import { DAY, SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import { finalFailure, type Outcome } from '../model/outcome.ts';
 import { recordError } from '../model/recorded-error.ts';
@@ -20,6 +21,8 @@ import { stepError, stepFailure, storageFailure } from './failures.ts';
 import type { StepStore } from './step-store.ts';
 
 const LONGEST_SUSPENSION = 36_500 * DAY;
+/** A retry is left to a later run, unless other steps keep this run open for so long after it is due. */
+const RETRY_OVERDUE = SECOND;
 
 /** A step that the handler has reached in this run. */
 export interface Step {
@@ -27,6 +30,7 @@ export interface Step {
   reachedAt: number;
   /** By the attempt's clock: when its wait or backoff ends. */
   dueAt: number;
+  start(step: Step): Promise<void>;
   deliver(record: StepRecord): void;
 }
 
@@ -69,8 +73,10 @@ export class Workflow {
   #unsorted = false;
   readonly #waits = new Set<Step>();
   readonly #backoffs = new Set<Step>();
-  /** The error of a step that failed in this run and will be retried. */
-  #retrying?: { error: unknown; name: string };
+  /** What starts the next try of each backoff that is on record. */
+  readonly #retries = new Map<Step, () => void>();
+  /** The errors of the steps that failed in this run and will be retried. */
+  readonly #failures = new Map<Step, unknown>();
   /** Functions, reads and writes that are under way. */
   #busy = 0;
   #refreshing?: { again: boolean };
@@ -114,13 +120,20 @@ export class Workflow {
     return new Promise((deliver) => {
       const record = known ?? this.#newRecord(name, kind);
       const dueAt = this.#loadedAt + (record.dueIn ?? Infinity);
-      const step = { record, reachedAt: this.attempt.clock.now(), dueAt, deliver };
+      const step = { record, reachedAt: this.attempt.clock.now(), dueAt, start, deliver };
       if (record.settled !== null) this.#queue(step, record.settled, true);
       else if (known?.status === 'waiting') this.#waits.add(step);
-      else if (known && record.dueIn! > 0) this.#backoffs.add(step);
-      else if (this.attempt.abortReason ?? this.attempt.outcome) this.stop(this.attempt.abortReason);
-      else void this.track(kind === 'step' || !this.unstored ? start(step) : this.unstored.then(() => start(step)));
+      else if (known && record.dueIn! > 0) this.#awaitRetry(step);
+      else this.#start(step);
     });
+  }
+
+  #start(step: Step): void {
+    if (this.attempt.abortReason ?? this.attempt.outcome) return this.stop(this.attempt.abortReason);
+    const { unstored } = this;
+    void this.track(
+      step.record.kind === 'step' || !unstored ? step.start(step) : unstored.then(() => step.start(step)),
+    );
   }
 
   #misuse(name: string, kind: StepKind, known: StepRecord | undefined): TickrowError | undefined {
@@ -247,15 +260,35 @@ export class Workflow {
     stored();
   }
 
-  /** Records a failed try. The next is made by a later run. */
+  /** Records a failed try. */
   async backOff(step: Step, error: unknown, tries: number, delay: number): Promise<void> {
     if (this.#state.is === 'closed') return;
     step.dueAt = this.attempt.clock.now() + delay;
     this.#backoffs.add(step);
-    this.#retrying ??= { error, name: step.record.name };
+    this.#failures.set(step, error);
     const recorded = JSON.stringify(recordError(error));
-    await this.store.save(this.write(step, { status: 'retrying', tries, error: recorded }, { after: delay }));
+    const changes = { status: 'retrying', tries, error: recorded } as const;
+    await this.store.save(this.write(step, changes, { after: delay }));
+    step.record = { ...step.record, ...changes };
     step.dueAt = this.attempt.clock.now() + delay;
+    this.#awaitRetry(step);
+  }
+
+  #awaitRetry(step: Step): void {
+    this.#backoffs.add(step);
+    this.#retries.set(
+      step,
+      AsyncResource.bind(() => this.#start(step)),
+    );
+  }
+
+  /** A running step may itself be awaiting one of these, and then the run would never end. */
+  #retryOverdue(): void {
+    for (const [step, retry] of this.#retries) {
+      if (step.dueAt + RETRY_OVERDUE > this.attempt.clock.now()) continue;
+      for (const steps of [this.#backoffs, this.#retries, this.#failures]) steps.delete(step);
+      retry();
+    }
   }
 
   /** Call once a step's wait is stored. Anything that ends it later wakes the job, and this checks whether it has ended already. */
@@ -297,7 +330,7 @@ export class Workflow {
   abandon(): Outcome | undefined {
     const outcome = this.#state.is === 'stopping' ? this.#state.stop.outcome : undefined;
     this.#close({ is: 'closed' });
-    return this.#retrying ? this.#suspension() : outcome;
+    return this.#failures.size ? this.#suspension() : outcome;
   }
 
   get suspended(): boolean {
@@ -344,10 +377,11 @@ export class Workflow {
     if (this.#yielding) return;
     if (state.is === 'stopping' && this.#busy === 0) {
       const { error, outcome } = state.stop;
-      return this.#end({ is: 'closed' }, this.#retrying ? this.#suspension() : outcome, error);
+      return this.#end({ is: 'closed' }, this.#failures.size ? this.#suspension() : outcome, error);
     }
     if (state.is !== 'running' || this.#deliver()) return;
     this.#settleReadyWaits();
+    if (this.#busy > 0) this.#retryOverdue();
     this.#cancelTimer?.();
     if (this.#waits.size + this.#backoffs.size === 0) return;
 
@@ -360,9 +394,10 @@ export class Workflow {
       return this.#end({ is: 'suspended', at: this.#idleSince! }, outcome, outcome.value);
     }
     const dueAt = this.#refreshing ? Infinity : earliest(this.#waits);
-    if (Math.min(dueAt, suspendAt) === Infinity) return;
-    const wait = Math.max(1, Math.ceil(Math.min(dueAt, suspendAt) - clock.now()));
-    this.#cancelTimer = clock.after(wait, () => (dueAt < suspendAt ? this.refresh() : this.advance()));
+    const advanceAt = this.#busy > 0 ? earliest(this.#retries.keys()) + RETRY_OVERDUE : suspendAt;
+    if (Math.min(dueAt, advanceAt) === Infinity) return;
+    const wait = Math.max(1, Math.ceil(Math.min(dueAt, advanceAt) - clock.now()));
+    this.#cancelTimer = clock.after(wait, () => (dueAt < advanceAt ? this.refresh() : this.advance()));
   }
 
   #deliver(): boolean {
@@ -410,8 +445,9 @@ export class Workflow {
   #suspension(): Outcome {
     const wait = Math.min(earliest(this.#waits), earliest(this.#backoffs)) - this.attempt.clock.now();
     const delay = wait === Infinity ? undefined : Math.min(Math.max(0, Math.ceil(wait)), LONGEST_SUSPENSION);
-    if (!this.#retrying) return { kind: 'suspend', delay };
-    return { ...stepFailure(this.#retrying.name, this.#retrying.error), kind: 'retryStep', delay };
+    const [failure] = this.#failures;
+    if (!failure) return { kind: 'suspend', delay };
+    return { ...stepFailure(failure[0].record.name, failure[1]), kind: 'retryStep', delay };
   }
 
   #end(state: State, outcome: Outcome | undefined, error: unknown): void {
@@ -428,7 +464,7 @@ export class Workflow {
   }
 }
 
-function earliest(steps: Set<Step>): number {
+function earliest(steps: Iterable<Step>): number {
   let first = Infinity;
   for (const { dueAt } of steps) first = Math.min(first, dueAt);
   return first;

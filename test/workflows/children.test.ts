@@ -125,6 +125,39 @@ describe('jobs that wait for jobs', () => {
       await server.jobs.retry(id);
       expect(await server.jobs.wait(id)).to.equal(1);
     });
+
+    for (const depth of [0, 1]) {
+      it(`refuse to retry a cancelled caller until its ${depth ? 'grandchild' : 'child'} has stopped`, async () => {
+        const [started, gate] = [latch(), latch()];
+        const { server, enqueue } = await start(
+          (job) => job.run('a', double, depth),
+          (n, job) => (n > 0 ? job.run('b', double, n - 1) : (started.open(), gate.opened.then(() => 7))),
+        );
+        const id = await enqueue();
+        await started.opened;
+        await until(async () => (await stage.count(`status = 'waiting'`)) === depth + 1);
+        await server.jobs.cancel(id);
+        await expectRefusal(server.jobs.retry(id), 'CONFLICT', 'still stopping');
+        gate.open();
+        await stage.finished();
+        await server.jobs.retry(id);
+        expect(await server.jobs.wait(id)).to.equal(7);
+      });
+    }
+
+    it('fail a retry from a later step that pages through children which are gone', async () => {
+      const { server, enqueue } = await start(async (job) => {
+        const { jobs } = await job.runMany('all', double, [1, 2]);
+        return job.step('sum', async () => (await collect(jobs())).map(({ result }) => result));
+      });
+      const id = await enqueue();
+      expect(await server.jobs.wait(id)).to.eql([2, 4]);
+      await server.jobs.remove({ task: 'double' });
+      await server.jobs.retry(id, { from: 'sum' });
+      await expectRefusal(server.jobs.wait(id), 'JOB_FAILED', 'has children that are gone');
+      await server.jobs.retry(id, { from: 'all' });
+      expect(await server.jobs.wait(id)).to.eql([2, 4]);
+    });
   });
 
   describe('paging through them', () => {

@@ -69,6 +69,32 @@ describe('steps', () => {
     expect(await steps('tries')).to.deep.equal([{ tries: 2 }, { tries: 1 }, { tries: 0 }]);
   });
 
+  for (const kind of ['step', 'transactionStep']) {
+    it(`are retried in the same run if another step awaits a ${kind}`, async () => {
+      const tries: number[] = [];
+      const { result } = await start((job) => {
+        const flaky = job[kind]('a', (...given) => (tries.push(given.at(-1).attempt) < 3 ? decline() : 'a'));
+        return job.step('b', async () => `${await flaky}b`);
+      });
+      expect([await result(), tries]).to.deep.equal(['ab', [1, 2, 3]]);
+      expect((await steps('tries')).map((step) => step.tries)).to.deep.equal([3, 1]);
+    });
+  }
+
+  it('suspend as usual after a retry in the same run', async () => {
+    const { id } = await start(async (job) => {
+      const flaky = job.step('a', ({ attempt }) => (attempt === 1 ? decline() : 'a'));
+      await job.step('b', () => flaky);
+      await job.sleep('rest', '1h');
+    });
+    await stage.reaches(id, 'waiting');
+    expect(await steps()).to.deep.equal([
+      { name: 'a', status: 'done' },
+      { name: 'b', status: 'done' },
+      { name: 'rest', status: 'waiting' },
+    ]);
+  });
+
   it('fail the job for good, naming the step, if the handler lets that through', async () => {
     const { id } = await start((job) => job.step('charge', decline, { maxAttempts: 1 }));
     const row = await stage.reaches(id, 'failed');

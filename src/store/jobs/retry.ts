@@ -7,7 +7,7 @@ import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import { addOpenJobs } from '../schedules/open-jobs.ts';
-import { planRewind, readStepOrder, rewind, type Rewind } from '../workflows/rewind.ts';
+import { findStoppingChild, planRewind, readStepOrder, rewind, type Rewind } from '../workflows/rewind.ts';
 import { cancel, keysOf, lockJobs, type Changed, type LockedJob, type Refusal } from './change.ts';
 import { edgesInto, insertEdges, lockParents, statusUnder, type Dependent } from './dependencies.ts';
 import { writeHistory } from './history.ts';
@@ -49,9 +49,14 @@ export async function retry(tx: Transaction, ids: string[], from?: string): Prom
     readParents(tx, finished),
     readStepOrder(tx, idsOf(finished.filter((job) => job.has_steps))),
   ]);
-  const rewindOf = ({ id, status, has_steps }: LockedJob) =>
-    has_steps || from !== undefined ? planRewind(status, steps.get(String(id)) ?? [], from) : undefined;
-  const { revived, conflicts } = chooseRevivals(finished, keys, family, rewindOf);
+  const rewinds = new Map<LockedJob, Rewind | string>();
+  for (const job of finished.filter(({ has_steps }) => has_steps || from !== undefined)) {
+    const plan = planRewind(job.status, steps.get(String(job.id)) ?? [], from);
+    const reopens = typeof plan !== 'string' && job.hasWaits && plan.reopen.length > 0;
+    const child = reopens && (await findStoppingChild(tx, job.id, plan.reopen));
+    rewinds.set(job, child ? `has a child, job ${child}, that is still stopping: retry once that has ended` : plan);
+  }
+  const { revived, conflicts } = chooseRevivals(finished, keys, family, rewinds);
   await revive(tx, revived, family);
   for (const job of revived) if (job.rewind) await rewindSteps(tx, job.id, job.rewind);
 
@@ -65,7 +70,7 @@ function chooseRevivals(
   finished: LockedJob[],
   keys: Map<string, KeyRow>,
   { parents, parentsOf }: Family,
-  rewindOf: (job: LockedJob) => Rewind | string | undefined,
+  rewinds: Map<LockedJob, Rewind | string>,
 ) {
   const revived: Revival[] = [];
   const conflicts: Refusal[] = [];
@@ -78,7 +83,7 @@ function chooseRevivals(
     const dependent = { dependsOn, onDependencyFailure: edges[0]?.policy };
     const status = statusUnder(dependent, parents);
     const wouldFail = edges[0]?.policy === 'fail' && dependsOn.some((one) => parents.get(one)!.status === 'failed');
-    const rewind = rewindOf(job);
+    const rewind = rewinds.get(job);
     if (key?.taken) refuse(`has a uniqueKey that unfinished job ${key.jobId} now holds`);
     else if (status === 'cancelled') refuse('depends on a cancelled job: retry or remove that one first');
     else if (wouldFail) refuse('depends on a failed job: retry or remove that one first');

@@ -3,9 +3,11 @@ import { groupBy } from '../../runtime/groups.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
-import { EDGE_STATES } from '../jobs/dependencies.ts';
+import { EDGE_STATES, edgesInto } from '../jobs/dependencies.ts';
 
 // What a retry does to the steps of a finished job, whose row is locked.
+
+const CALLERS_PER_READ = 1000;
 
 type Step = Pick<StepRecord, 'name' | 'status' | 'number' | 'settled' | 'beganAfter'>;
 
@@ -42,6 +44,26 @@ export function planRewind(status: string, steps: Step[], from: string | undefin
     forgetFrom,
     reopen: [...unseen, ...kept.filter((step) => step.settled === null)].map((step) => step.number),
   };
+}
+
+/**
+ * Finds a child of these steps that was asked to stop and is still running, and so cannot be retried yet. It looks
+ * through cancelled children too, since retrying those retries theirs.
+ */
+export async function findStoppingChild(tx: Transaction, id: RowId, steps: number[]): Promise<RowId | undefined> {
+  const { jobs, dependencies } = tx.tables;
+  const callers = [id];
+  for (let which = sql`step IN (${steps})`; callers.length; which = sql`step > 0`) {
+    const rows = await tx.rows<{ id: RowId; running: number }>(sql`
+      SELECT id, status = 'running' AS running FROM ${dependencies} FORCE INDEX (child) STRAIGHT_JOIN ${jobs} ON id = parent_id
+      WHERE ${edgesInto(callers.splice(-CALLERS_PER_READ))} AND ${which}
+        AND (status = 'running' AND cancel_requested OR status = 'cancelled' AND has_waits)`);
+    for (const child of rows) {
+      if (child.running) return child.id;
+      callers.push(child.id);
+    }
+  }
+  return undefined;
 }
 
 /** Returns the ids of the children that are to be retried, and of those that nothing waits for any more. */
