@@ -48,8 +48,8 @@ export interface FakeProducer extends Producer, Notifier {
   clear(): void;
 }
 
-const withoutUndefined = (options: object) =>
-  Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+const withoutUndefined = <Fields extends object>(fields: Fields) =>
+  Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Fields;
 
 function recordOf(
   id: string,
@@ -58,11 +58,11 @@ function recordOf(
 ): RecordedJob {
   const options = {
     ...rest,
-    meta: decodeJson(meta ?? null),
+    meta: decodeJson(meta ?? null) as RecordedJob['meta'],
     runAt: runAt === undefined ? undefined : new Date(runAt),
     transaction,
   };
-  return { id, task: rest.task, payload: decodeJson(payload), ...withoutUndefined(options) };
+  return { id, payload: decodeJson(payload), ...withoutUndefined(options) };
 }
 
 /** An `enqueue`, `enqueueMany` and `notify` that check their arguments as a scheduler's do, and record them in memory. */
@@ -75,7 +75,10 @@ export function createFakeProducer(): FakeProducer {
   function add(job: NewJob, transaction?: HostTransaction): Enqueued {
     const key = job.uniqueKey && keyOf({ task: job.task, uniqueKey: job.uniqueKey });
     const holder = key && holders.get(key);
-    if (holder && job.onDuplicate === 'replace') recorded.set(holder, recordOf(holder, job, transaction));
+    if (holder && job.onDuplicate === 'replace') {
+      const { payload, meta, runAt, delay } = recordOf(holder, job);
+      recorded.set(holder, { ...withoutUndefined({ ...recorded.get(holder)!, meta, runAt, delay }), payload });
+    }
     if (holder) return { id: holder, created: false };
     const id = String(++lastId);
     recorded.set(id, recordOf(id, job, transaction));

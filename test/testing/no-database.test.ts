@@ -117,6 +117,16 @@ describe('createFakeProducer', () => {
     expect((await add('a')).created).to.equal(true);
   });
 
+  it('replaces only the payload, meta and time of a duplicate', async () => {
+    const producer = createFakeProducer();
+    const replace = { uniqueKey: 'k', onDuplicate: 'replace' } as const;
+    await producer.enqueue('a', 1, { ...replace, priority: 5, delay: '1m', meta: { old: true } });
+    await producer.enqueue('a', 2, { ...replace, priority: 9, runAt: 0 });
+    expect(producer.jobs()).to.deep.equal([
+      { id: '1', task: 'a', payload: 2, ...replace, priority: 5, runAt: new Date(0) },
+    ]);
+  });
+
   it('records notifications, and keeps the first of each name until it is cleared', async () => {
     const [producer, transaction] = [createFakeProducer(), { query() {} }];
     expect(await producer.notify('paid', { cents: 5 })).to.deep.equal({ created: true });
