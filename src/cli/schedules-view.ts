@@ -39,6 +39,7 @@ export const schedulePage = (schedule: ScheduleDetails) => [
     Cron: schedule.rule.cron,
     Missed: schedule.rule.missed,
     Overlap: schedule.rule.overlap,
+    Group: schedule.rule.group,
     Offset: schedule.offset ? `${schedule.offset / 1000} s after each period` : undefined,
     Source: schedule.source,
     Version: schedule.version,

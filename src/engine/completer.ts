@@ -1,5 +1,5 @@
 import { SECOND } from '../model/duration.ts';
-import { TickrowError } from '../model/errors.ts';
+import { claimLost } from '../model/errors.ts';
 import { OUTCOMES, type Outcome, type Output } from '../model/outcome.ts';
 import type { Context } from '../store/context.ts';
 import { encodedBytes } from '../store/database/sql.ts';
@@ -40,11 +40,7 @@ function sizeOf({ job, outcome, output, steps, discard }: Completion): number {
 function settleCheckpoints(checkpoints: Checkpoint[], stored: boolean): void {
   for (const checkpoint of checkpoints) {
     if (stored) checkpoint.resolve();
-    else {
-      checkpoint.reject(
-        new TickrowError('CLAIM_LOST', 'This server no longer holds the job, which may be running elsewhere'),
-      );
-    }
+    else checkpoint.reject(claimLost());
   }
 }
 

@@ -1,5 +1,5 @@
 import { SECOND } from '../model/duration.ts';
-import { TickrowError } from '../model/errors.ts';
+import { claimLost, TickrowError } from '../model/errors.ts';
 import { batches } from '../runtime/batches.ts';
 import type { Database } from '../store/database/session.ts';
 import type { Server } from '../store/queue/complete.ts';
@@ -28,9 +28,7 @@ export async function monitor(
       if (claims[index] === 'woken') return attempt.steps?.workflow.refresh();
       if (claims[index] === 'held' || attempt.state.is === 'committed' || attempt.state.is === 'ended') return;
       attempt.abort(
-        claims[index] === 'cancelled'
-          ? new TickrowError('CANCELLED', 'The job was cancelled')
-          : new TickrowError('CLAIM_LOST', 'This server no longer holds the job, which may be running elsewhere'),
+        claims[index] === 'cancelled' ? new TickrowError('CANCELLED', 'The job was cancelled') : claimLost(),
       );
     });
   }

@@ -34,7 +34,7 @@ export interface JobOptions {
   concurrencyKey?: string | number;
   /** Whose job it is, such as a tenant's id. A task's groups take turns, and `perGroup` limits each. */
   group?: string | number;
-  /** Runs when all these jobs are done. It is cancelled if one of them is cancelled or removed. */
+  /** Runs when all these jobs are done. By default it is cancelled if one of them is cancelled or removed. */
   dependsOn?: string | readonly string[];
   /** If one of them fails: keep waiting for its retry (the default), run once all have ended in any way, or fail too. */
   onDependencyFailure?: OnDependencyFailure;

@@ -48,3 +48,6 @@ export class TickrowError extends Error {
 
 export const notFound = (kind: 'job' | 'schedule' | 'task', name: string) =>
   new TickrowError('NOT_FOUND', `There is no ${kind} ${name}`);
+
+export const claimLost = () =>
+  new TickrowError('CLAIM_LOST', 'This server no longer holds the job, which may be running elsewhere');

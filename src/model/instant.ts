@@ -16,7 +16,10 @@ const isoText = z
     text
       .replace(/^([\d-]+) +/, '$1T')
       .replace(/ *(Z|UTC|GMT)$/, 'Z')
-      .replace(/(?<=:[\d.]+) *([+-]\d\d):?(\d\d)?$/, (_zone, hours, minutes = '00') => `${hours}:${minutes}`)
+      .replace(
+        /(?<=:[\d.]+) *(?:UTC|GMT)?([+-]\d\d):?(\d\d)?$/,
+        (_zone, hours, minutes = '00') => `${hours}:${minutes}`,
+      )
       .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00'),
   )
   .pipe(z.iso.datetime({ offset: true, error: ADVICE }));
