@@ -106,6 +106,23 @@ describe('problems', () => {
     expect(await problems()).to.eql([['TASK_STALLED', 'mail']]);
   });
 
+  it('counts a stall from the last start, and not from the reaping of that job', async () => {
+    const reaped = (task, claimed, changed) =>
+      tables.job({
+        task,
+        run_at: ago(HOUR),
+        crashes: 1,
+        server_id: 9,
+        claimed_at: ago(claimed),
+        changed_at: ago(changed),
+      });
+    await tables.server({ tasks: { stalled: {}, recent: {}, restarting: {} }, started_at: ago(HOUR) });
+    await reaped('stalled', 5 * MINUTE, MINUTE / 4);
+    await reaped('recent', MINUTE / 3, MINUTE / 4);
+    await reaped('restarting', 5 * MINUTE, -MINUTE);
+    expect(await problems()).to.eql([['TASK_STALLED', 'stalled']]);
+  });
+
   it('lists the task of a job that an open transaction keeps from a running server', async () => {
     const id = await tables.job(since(5 * MINUTE));
     const holder = await mysql.createConnection(tables.schema.url);

@@ -1,5 +1,5 @@
 // Finds work that has stalled although nothing has failed.
-import { DAY, HOUR, MINUTE } from '../../model/duration.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../model/duration.ts';
 import type { Census } from '../../store/admin/census.ts';
 import { readJob } from '../../store/admin/job-record.ts';
 import { readOutcomes } from '../../store/admin/outcomes.ts';
@@ -17,6 +17,8 @@ const PAST_TIMEOUT = MINUTE;
 const TIMES_SLOWEST = 10;
 const LEAST_ALLOWED = HOUR;
 const STALLED_AFTER = MINUTE;
+/** How long a job that was just reaped has to start again. */
+const RESTARTS_WITHIN = 5 * SECOND;
 const MOST_EXPLAINED = 20;
 
 /** The ids of the jobs that have been running for far longer than they should. */
@@ -56,8 +58,9 @@ export async function findStalledTasks(db: Session, census: Census, live: Server
   }
 
   const heads = late.map(({ name }) => census.oldestDue.get(name)!);
+  const reapedSince = new Date(census.now.getTime() - RESTARTS_WITHIN);
   const stalled: string[] = [];
-  for (const id of (await readIdleHeads(db, heads, since)).slice(0, MOST_EXPLAINED)) {
+  for (const id of (await readIdleHeads(db, heads, since, reapedSince)).slice(0, MOST_EXPLAINED)) {
     const job = await readJob(db, id, false);
     if (job?.status !== 'pending') continue;
     const { code } = await explainPending(db, job, live);

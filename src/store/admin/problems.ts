@@ -51,13 +51,17 @@ export async function readWaitingOnFailed(db: Session): Promise<string[]> {
   return idsOf(rows);
 }
 
-/** The first job of each of these lanes, if no job of its task has started or ended since `since`, nor has it changed. */
-export async function readIdleHeads(db: Session, heads: LaneHead[], since: Date): Promise<string[]> {
+/**
+ * The first job of each of these lanes, if no job of its task has started or ended since `since`, nor has it changed.
+ * Being reaped is no progress, so it counts as a change only from `reapedSince` on.
+ */
+export async function readIdleHeads(db: Session, heads: LaneHead[], since: Date, reapedSince: Date): Promise<string[]> {
+  const unchanged = sql`changed_at < ${since} OR crashes > 0 AND claimed_at < ${since} AND changed_at < ${reapedSince}`;
   const selects = heads.map(
     ({ task, lane }) => sql`
-      SELECT id FROM (SELECT id, changed_at FROM ${byQueueIndex(db)}
+      SELECT id FROM (SELECT id, crashes, claimed_at, changed_at FROM ${byQueueIndex(db)}
         WHERE status = 'pending' AND task = ${task} AND lane = ${lane} ORDER BY lane_at, id LIMIT 1) head
-      WHERE changed_at < ${since} AND NOT EXISTS (SELECT 1 FROM ${byQueueIndex(db)}
+      WHERE (${unchanged}) AND NOT EXISTS (SELECT 1 FROM ${byQueueIndex(db)}
         WHERE status IN ('running', 'done', 'failed') AND task = ${task} AND lane = 0 AND lane_at >= ${since})`,
   );
   return idsOf(await unionRows<{ id: RowId }>(db, selects));
