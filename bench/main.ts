@@ -68,7 +68,7 @@ program
   .option('-c, --cases <names>', 'only these cases, with commas between', list)
   .option('-s, --systems <names>', 'the systems of the peers and java sections', list, SYSTEM_NAMES)
   .option('-r, --rounds <count>', 'how many measurements each median is taken from', whole, 3)
-  .option('--scale <factor>', 'multiplies the sizes of workloads and ballast', positive, 1)
+  .option('--scale <factor>', 'multiplies the sizes of workloads and of the rows beside them', positive, 1)
   .option('--concurrency <slots>', 'Tickrow\'s "best settings"', whole, 4000)
   .option('--profile', 'write CPU profiles to bench/.cache/, and list the hottest functions')
   .option('--database <url>', 'use this running MySQL, in scratch schemas, in place of a private one')

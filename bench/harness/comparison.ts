@@ -9,7 +9,7 @@ export interface Line {
 type Results = Map<string, Partial<Record<string, number>>>;
 
 /** The heading of a comparison's last column. */
-export const ADVANTAGE = 'Tickrow is better by';
+export const ADVANTAGE = 'ratio to best peer';
 
 /** A table with a column for each system, and a last one that compares Tickrow with the best of the others. */
 export function comparison(systems: string[], titles: Record<string, { title: string }>) {
