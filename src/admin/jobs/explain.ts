@@ -10,7 +10,7 @@ import { readConsistently, type WholeJobRow } from '../../store/admin/job-record
 import { readRunning } from '../../store/admin/obstacles.ts';
 import { readTaskRows, type TaskRow } from '../../store/admin/tasks.ts';
 import type { Database, Session } from '../../store/database/session.ts';
-import { readBlockers, type Blocker } from '../../store/queue/blockers.ts';
+import { readBlockers, readWorkflowOfKey, type Blocker } from '../../store/queue/blockers.ts';
 import { optionsOf, runnersOf } from '../cluster/runners.ts';
 import type { Server, Servers } from '../cluster/servers.ts';
 import type { Explanation, ExplanationCode, JobId } from './api.ts';
@@ -145,6 +145,11 @@ async function explainLimit(tx: Session, job: WholeJobRow, task?: TaskRow): Prom
         ? `Another period of ${job.schedule} is still running, as job ${listed(ids)}.`
         : `Its concurrencyKey has ${counted(count, 'running job')}, and the limit is ${concurrencyPerKey}.`;
       return explanationOf('KEY_LIMIT', message, { blockedBy: ids });
+    }
+    const workflow = ofSchedule && (await readWorkflowOfKey(tx, job.task, job.concurrencyKey));
+    if (workflow && workflow !== String(job.id)) {
+      const message = `Another period of ${job.schedule} is waiting at a step, as job ${workflow}.`;
+      return explanationOf('KEY_LIMIT', message, { blockedBy: [workflow] });
     }
   }
   if (concurrency !== undefined) {

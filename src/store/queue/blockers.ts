@@ -7,7 +7,7 @@ import type { Session } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 import { GroupGate, readGroups } from './group-limits.ts';
 import { restrictionsOf, type Restrictions } from './holds.ts';
-import { ownersOfKeys } from './ordered.ts';
+import { ownersOfKeys, workflowsOfKeys } from './ordered.ts';
 
 // For operators: what the claim would find in a job's way. Nothing here takes a lock.
 
@@ -55,6 +55,12 @@ export async function readBlockers(db: Session, id: RowId): Promise<Blocker[]> {
     blockers.push({ kind: 'ordered', key: key!, jobId: String(owner.id), status: owner.status });
   }
   return blockers;
+}
+
+/** The workflow that keeps a schedule's key while it waits, if there is one. */
+export async function readWorkflowOfKey(db: Session, task: string, key: string): Promise<string | undefined> {
+  const [first] = await db.rows<{ id: RowId }>(sql`SELECT id ${workflowsOfKeys(db.tables, task, [key])} LIMIT 1`);
+  return first && String(first.id);
 }
 
 export interface BlockedKey {

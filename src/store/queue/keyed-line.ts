@@ -9,7 +9,7 @@ import type { ClaimRequest } from './claim.ts';
 import { selectPending, type ClaimedJob } from './claimed-job.ts';
 import { headsOfGroups } from './group-limits.ts';
 import type { Line, Running } from './limits.ts';
-import { firstOfKey, frontsOfKeys } from './ordered.ts';
+import { firstOfKey, frontsOfKeys, workflowsOfKeys } from './ordered.ts';
 import { AT, isBefore, startable } from './position.ts';
 
 // The line of a task whose jobs have keys. A job that must wait for its key is `held`: it moves to a lane of that key's
@@ -46,15 +46,23 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
     const free = [...wanted].filter((key) => (running.byKey.get(key) ?? 0) < concurrencyPerKey);
     const inOrder = new Set(ordered ? free.filter((key) => !key.startsWith(PERIOD_KEY_PREFIX)) : []);
     const byAge = anyHeld ? free.filter((key) => !inOrder.has(key)) : [];
-    const [fronts, oldest, dueAgain] = await Promise.all([
+    const ofSchedules = free.filter((key) => key.startsWith(PERIOD_KEY_PREFIX));
+    const [fronts, workflows, oldest, dueAgain] = await Promise.all([
       inOrder.size ? readCandidates(tx, request, frontsOfKeys(tx.tables, request.task, [...inOrder], ordered!)) : [],
+      ofSchedules.length ? readCandidates(tx, request, workflowsOfKeys(tx.tables, request.task, ofSchedules)) : [],
       byAge.length ? readCandidates(tx, request, oldestHeld(tx, request, byAge, running)) : [],
       byAge.length && !groups ? readDue(tx, request, keys) : due,
     ]);
 
-    const atFront = new Set(fronts.map((job) => job.id));
+    // A schedule's workflow keeps its turn while it is suspended, as an ordered job does.
+    const owners = [...fronts, ...workflows.filter(({ key }) => !inOrder.has(key!) && inOrder.add(key!))];
+    const atFront = new Set(owners.map((job) => job.id));
     const isBehind = (job: Candidate) => inOrder.has(job.key!) && !atFront.has(job.id);
-    const candidates = [...due.filter((job) => !isBehind(job)), ...fronts.filter((job) => job.held), ...oldest];
+    const candidates = [
+      ...due.filter((job) => !isBehind(job)),
+      ...owners.filter((job) => job.held),
+      ...oldest.filter((job) => !inOrder.has(job.key!)),
+    ];
     const { next, waiting } = takeTurns(candidates, running.byKey);
     const toHold = [...due.filter(isBehind), ...waiting.filter((job) => !job.held)];
     // A job that is passed over for its crashes keeps its turn for its key.

@@ -7,6 +7,7 @@ import type { Tables } from '../database/tables.ts';
 // The key_line index lists the unfinished and failed jobs of each key: one that has started, then the others by id, then
 // those that failed. So whose turn it is follows from the jobs' own rows, and no transition has to pass a key on.
 
+const STARTED = 0;
 const FAILED = 2;
 
 /** A subquery for `column` of the first job in a key's line. */
@@ -55,6 +56,11 @@ export function ownersOfKeys(
 /** The pending jobs whose turn it is, of these ordered keys. */
 export const frontsOfKeys = (...args: Parameters<typeof ownersOfKeys>): Sql => sql`
   FROM (${ownersOfKeys(...args)}) AS owners STRAIGHT_JOIN ${args[0].jobs} FORCE INDEX (PRIMARY) ON id = found WHERE status = 'pending'`;
+
+/** The workflows that are under way with these keys, oldest first. A schedule's key stays with one while it waits. */
+export const workflowsOfKeys = ({ jobs }: Tables, task: string, keys: string[]): Sql => sql`
+  FROM ${jobs} FORCE INDEX (key_line)
+  WHERE task = ${collated(task)} AND open_key IN (${keys.map(collated)}) AND key_rank = ${STARTED} AND has_waits ORDER BY id`;
 
 export interface OrderedKey {
   id: RowId;

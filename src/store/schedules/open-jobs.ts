@@ -32,12 +32,12 @@ interface OpenJobRow extends Pick<OpenJob, 'task' | 'priority'> {
   createdAt: Date;
 }
 
-/** For each schedule, its unfinished jobs. */
+/** For each schedule, its unfinished jobs. A workflow counts as running while it waits, since it keeps its turn. */
 export async function readOpenJobs(tx: Transaction, schedules: ScheduleRow[]): Promise<OpenJob[][]> {
   const listed = schedules.map(({ openJobs }) => [...new Set(openJobs?.match(/\d+/g))]);
   const reads = batches(listed.flat(), IDS_PER_STATEMENT).map((ids) =>
     tx.rows<OpenJobRow>(sql`
-      SELECT id, task, status = 'running' AS running, server_id <> 0 AS started, priority,
+      SELECT id, task, status = 'running' OR started AND has_waits AS running, server_id <> 0 AS started, priority,
         COALESCE(period, run_at) AS period, run_at AS runAt, created_at AS createdAt
       FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) WHERE ${idIn(ids)} AND status IN (${UNFINISHED})`),
   );
