@@ -12,6 +12,7 @@ import { sql } from '../store/database/sql.ts';
 import type { HandlerPool } from '../store/handler-pool.ts';
 import { addJobsWith, type Enqueued } from '../store/jobs/add.ts';
 import { linkChildren, markCancelledAtOnce } from '../store/jobs/dependencies.ts';
+import { extendReport } from '../store/jobs/failure-reports.ts';
 import { knexSession } from '../store/jobs/host.ts';
 import type { NewJob } from '../store/jobs/insert.ts';
 import { latestRows } from '../store/jobs/latest.ts';
@@ -123,7 +124,7 @@ class DatabaseStepStore implements StepStore {
         await linkChildren(writerOf(tx), job.id, write.number, idsOf(enqueued));
         await markCancelledAtOnce(tx, idsOf(enqueued.filter((_, index) => children[index]!.dependsOn)));
         // Last, so that the job's row is locked only for a moment.
-        await lockClaim(tx, sql``, server, job);
+        await Promise.all([extendReport(tx, job.id, idsOf(enqueued)), lockClaim(tx, sql``, server, job)]);
         for (const statement of checkpointStatements(tx.tables, [{ job, steps: [write] }])) tx.later(statement);
         return enqueued;
       });

@@ -244,6 +244,19 @@ describe('jobs that wait for jobs', () => {
       expect(await stage.count()).to.equal(4);
     });
 
+    it('enqueues no report for the descendants of a report', async () => {
+      const { server, enqueue } = await start(
+        (job) => job.fail('broken'),
+        (depth, job) => (depth > 0 ? job.run('deeper', double, depth - 1) : job.fail('unreachable')),
+        { onFailure: 'report' },
+      );
+      server.handle('report', (_, job) => job.run('send', double, 1));
+      await until(() => stage.count(`name = 'flow' AND on_failure = 'report'`, 'tickrow_tasks'));
+      await enqueue();
+      await until(() => stage.count(`task = 'report' AND status = 'failed'`));
+      expect(await stage.count(`task = 'report'`)).to.equal(1);
+    });
+
     it('names the period of a schedule', async () => {
       const server = stage.scheduler();
       const failure = new Promise<any>((resolve) => server.handle('report', resolve));
