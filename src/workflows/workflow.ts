@@ -330,7 +330,7 @@ export class Workflow {
   abandon(): Outcome | undefined {
     const outcome = this.#state.is === 'stopping' ? this.#state.stop.outcome : undefined;
     this.#close({ is: 'closed' });
-    return this.#failures.size ? this.#suspension() : outcome;
+    return this.#interruption() ?? outcome;
   }
 
   get suspended(): boolean {
@@ -377,7 +377,7 @@ export class Workflow {
     if (this.#yielding) return;
     if (state.is === 'stopping' && this.#busy === 0) {
       const { error, outcome } = state.stop;
-      return this.#end({ is: 'closed' }, this.#failures.size ? this.#suspension() : outcome, error);
+      return this.#end({ is: 'closed' }, this.#interruption() ?? outcome, error);
     }
     if (state.is !== 'running' || this.#deliver()) return;
     this.#settleReadyWaits();
@@ -448,6 +448,13 @@ export class Workflow {
     const [failure] = this.#failures;
     if (!failure) return { kind: 'suspend', delay };
     return { ...stepFailure(failure[0].record.name, failure[1]), kind: 'retryStep', delay };
+  }
+
+  /** For a run that is ended early after a step has failed. Steps that could go on do not sit out that one's backoff. */
+  #interruption(): Outcome | undefined {
+    if (this.#failures.size === 0) return undefined;
+    const allWait = this.#deliveries.length === 0 && this.#open === this.#waits.size + this.#backoffs.size;
+    return allWait ? this.#suspension() : { ...this.#suspension(), delay: 0 };
   }
 
   #end(state: State, outcome: Outcome | undefined, error: unknown): void {

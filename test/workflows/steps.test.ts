@@ -124,6 +124,24 @@ describe('steps', () => {
     expect([events, await steps()]).to.deep.equal([['ran', 'ran'], []]);
   });
 
+  it('go on after a shutdown without sitting out the backoff of a parallel step', async () => {
+    let runs = 0;
+    const { server } = await start((job) =>
+      Promise.all([
+        job.step('flaky', decline, { backoff: '1h' }),
+        job.step('slow', ({ signal }) => ++runs > 1 || untilAborted(signal)),
+      ]),
+    );
+    await until(() => stage.count(`status = 'retrying'`, 'tickrow_steps'));
+    await server.stop({ grace: 0 });
+    await server.start();
+    await until(() => stage.count(`status = 'done'`, 'tickrow_steps'));
+    expect(await steps('name, tries')).to.deep.equal([
+      { name: 'flaky', tries: 1 },
+      { name: 'slow', tries: 1 },
+    ]);
+  });
+
   it('lose a try to the timeout, and the handler then compensates in a run of its own', async () => {
     const { result } = await start(
       (job) =>
@@ -376,6 +394,22 @@ describe('steps', () => {
       await result();
       expect(calls.slice(3, 4)).to.deep.equal(['first']);
       expect(calls[4]).not.to.equal(calls[1]);
+    });
+
+    it('end a backoff that the job was woken during, but no sleep', async () => {
+      const { server, id } = await start(async (job) => {
+        const flaky = job.step('flaky', ({ attempt }) => (attempt === 1 ? decline() : attempt), { backoff: '1h' });
+        await Promise.all([flaky, job.waitFor('go', { timeout: 'forever' })]);
+        await job.sleep('rest', '1h');
+      });
+      await until(() => stage.count(`status = 'pending' AND suspended`));
+      await server.notify('go');
+      await stage.reaches(id, 'waiting');
+      await expectRefusal(server.jobs.retry(id, { from: 'flaky' }), 'CONFLICT', 'cancel it first');
+      await server.jobs.retry(id);
+      await until(() => stage.count(`name = 'rest'`, 'tickrow_steps'));
+      await stage.reaches(id, 'waiting');
+      await expectRefusal(server.jobs.retry(id), 'CONFLICT', 'is suspended');
     });
 
     it('are not retried past a compensation', async () => {

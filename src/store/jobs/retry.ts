@@ -1,5 +1,6 @@
 import type { OnDependencyFailure } from '../../model/enqueue-options.ts';
 import { DONE } from '../../model/outcome.ts';
+import { isFinished } from '../../model/status.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
 import { compareIds, idOf, idsOf, type RowId } from '../database/ids.ts';
@@ -7,7 +8,14 @@ import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import { addOpenJobs } from '../schedules/open-jobs.ts';
-import { findStoppingChild, planRewind, readStepOrder, rewind, type Rewind } from '../workflows/rewind.ts';
+import {
+  findStoppingChild,
+  planRewind,
+  readBackingOff,
+  readStepOrder,
+  rewind,
+  type Rewind,
+} from '../workflows/rewind.ts';
 import { cancel, keysOf, lockJobs, type Changed, type LockedJob, type Refusal } from './change.ts';
 import { edgesInto, insertEdges, lockParents, statusUnder, type Dependent } from './dependencies.ts';
 import { writeHistory } from './history.ts';
@@ -32,9 +40,8 @@ interface Revival extends LockedJob, Dependent {
 type Family = Awaited<ReturnType<typeof readParents>>;
 
 function objection(job: LockedJob, from: string | undefined): string | undefined {
-  if (job.status === 'waiting' && job.suspended) return 'is suspended: end its sleep, or send its notification';
-  if (job.status === 'pending' && from !== undefined) return 'has not finished: cancel it first';
-  return NOT_RETRIED[job.status];
+  if (job.status !== 'pending' && !(job.status === 'waiting' && job.suspended)) return NOT_RETRIED[job.status];
+  return from === undefined ? undefined : 'has not finished: cancel it first';
 }
 
 /**
@@ -44,7 +51,7 @@ function objection(job: LockedJob, from: string | undefined): string | undefined
 export async function retry(tx: Transaction, ids: string[], from?: string): Promise<Changed> {
   const keys = await lockKeys(writerOf(tx), await keysOf(tx, ids));
   const { accepted, refused } = await lockJobs(tx, ids, (job) => objection(job, from));
-  const finished = accepted.filter((job) => job.status !== 'pending');
+  const finished = accepted.filter((job) => isFinished(job.status));
   const [family, steps] = await Promise.all([
     readParents(tx, finished),
     readStepOrder(tx, idsOf(finished.filter((job) => job.has_steps))),
@@ -60,9 +67,26 @@ export async function retry(tx: Transaction, ids: string[], from?: string): Prom
   await revive(tx, revived, family);
   for (const job of revived) if (job.rewind) await rewindSteps(tx, job.id, job.rewind);
 
-  const pending = accepted.filter((job) => job.status === 'pending');
-  transition(tx, 'expedite', pending);
-  return { changed: idsOf([...revived, ...pending]), refused: [...refused, ...conflicts] };
+  const due = await expedite(tx, accepted);
+  return { changed: [...idsOf(revived), ...due.changed], refused: [...refused, ...conflicts, ...due.refused] };
+}
+
+/** Makes the unfinished ones due now. A suspended job has a backoff to end if it was woken during one. */
+async function expedite(tx: Transaction, jobs: LockedJob[]): Promise<Changed> {
+  const suspended = jobs.filter((job) => job.status === 'waiting');
+  const backingOff = await readBackingOff(tx, idsOf(suspended));
+  const resumed = suspended.filter((job) => backingOff.has(String(job.id)));
+  const due = [...jobs.filter((job) => job.status === 'pending'), ...resumed];
+  transition(tx, 'resume', resumed);
+  transition(tx, 'expedite', due);
+  const refused = idsOf(suspended)
+    .filter((id) => !backingOff.has(id))
+    .map((id): Refusal => ({
+      id,
+      code: 'CONFLICT',
+      message: `Job ${id} is suspended: end its sleep, or send its notification`,
+    }));
+  return { changed: idsOf(due), refused };
 }
 
 /** Oldest first, so that a parent is back before its child is judged. It notes each choice in `keys` and `parents`. */

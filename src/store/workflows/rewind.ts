@@ -5,7 +5,7 @@ import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
 import { EDGE_STATES, edgesInto } from '../jobs/dependencies.ts';
 
-// What a retry does to the steps of a finished job, whose row is locked.
+// What a retry does to the steps of a job, whose row is locked.
 
 const CALLERS_PER_READ = 1000;
 
@@ -24,6 +24,14 @@ export async function readStepOrder(tx: Transaction, ids: RowId[]): Promise<Map<
     SELECT job_id AS id, name, status, number, settled, began_after AS beganAfter FROM ${tx.tables.steps}
     WHERE job_id IN (${ids.map(idOf)})`);
   return groupBy(rows, (row) => String(row.id));
+}
+
+/** Those of these jobs that have a step which waits to be tried again. */
+export async function readBackingOff(tx: Transaction, ids: RowId[]): Promise<Set<string>> {
+  if (ids.length === 0) return new Set();
+  const rows = await tx.rows<{ id: RowId }>(sql`
+    SELECT DISTINCT job_id AS id FROM ${tx.tables.steps} WHERE job_id IN (${ids.map(idOf)}) AND status = 'retrying'`);
+  return new Set(rows.map((row) => String(row.id)));
 }
 
 /** Returns the reason, if the job cannot be retried so. */
