@@ -148,9 +148,13 @@ async function applyBackfill(
   if (made.length) listOpenJobs(tx, name, made);
   for (const batch of batches(idsOf(runs.flatMap((period) => jobs.get(period) ?? [])), 1000)) {
     redefineJobs(tx, schedule, batch, inTurn);
-    const { changed } = await retry(tx, batch);
-    if (changed.length < batch.length) {
-      throw new TickrowError('CONFLICT', 'backfill: a job in the range has just been changed or pruned. Try again');
+    const [refusal] = (await retry(tx, batch)).refused;
+    if (refusal) {
+      const remedy = 'Try again, or first retry or remove that job';
+      throw new TickrowError(
+        'CONFLICT',
+        `backfill: a job in the range cannot be retried. ${refusal.message}. ${remedy}`,
+      );
     }
   }
   if (inTurn) putLiveFirst(tx, (await readOpenJobs(tx, [(await lockSchedule(tx, name))!]))[0]!);

@@ -424,6 +424,55 @@ describe('steps', () => {
     });
   });
 
+  it('finish a compensation that a cancellation cut short', async () => {
+    const [calls, refunding] = [[] as string[], latch()];
+    const { server, id, result } = await start(async (job) => {
+      try {
+        return await job.step('ship', () => (calls.push('ship') > 1 ? 'shipped' : decline()), { maxAttempts: 1 });
+      } catch {
+        return job.step('refund', async ({ signal }) => {
+          if (calls.push('refund') > 2) return 'refunded';
+          refunding.open();
+          await untilAborted(signal);
+          signal.throwIfAborted();
+        });
+      }
+    });
+    await refunding.opened;
+    await server.jobs.cancel(id);
+    await stage.reaches(id, 'cancelled');
+    await server.jobs.retry(id);
+    expect([await result(), calls]).to.deep.equal(['refunded', ['ship', 'refund', 'refund']]);
+  });
+
+  it('no longer keep the payload from changing once they are all forgotten', async () => {
+    const { server, id, result } = await start((job) => job.step('a', () => job.payload));
+    await result();
+    await server.tasks.pause('t');
+    await server.jobs.retry(id);
+    await server.jobs.update(id, { payload: 2 });
+    await server.tasks.resume('t');
+    expect(await result()).to.equal(2);
+  });
+
+  it('keep their own payload through a backfill of their period', async () => {
+    let broken = true;
+    const server = await stage.server(defineTask('t', { maxAttempts: 1 }), async (payload, job) => [
+      await job.step('a', () => payload),
+      await job.step('b', () => (broken ? decline() : payload)),
+    ]);
+    const [schedule, day] = [{ name: 'yearly', task: 't', cron: '0 0 1 1 *' }, '2020-01-01T00:00Z'];
+    await server.schedules.put({ ...schedule, payload: 1 });
+    const [id] = (await server.schedules.backfill('yearly', day, day)).ids;
+    await stage.reaches(id, 'failed');
+    broken = false;
+    await server.schedules.put({ ...schedule, payload: 2 });
+    await server.schedules.backfill('yearly', day, day);
+    expect(await server.jobs.wait(id)).to.deep.equal([1, 1]);
+    await server.schedules.backfill('yearly', day, day, { rerun: true });
+    expect(await server.jobs.wait(id)).to.deep.equal([2, 2]);
+  });
+
   it('go with their job', async () => {
     const handler = async (job) => [await job.step('a', () => 1), await job.sleep('b', 1)];
     const { server, task } = await start(handler, { keep: { done: 1 } });

@@ -81,9 +81,12 @@ export function deleteSkippedRows(tx: Transaction, schedule: string, rows: { id:
 /** Brings the task, payload and key of locked jobs that are about to be retried up to date. */
 export function redefineJobs(tx: Transaction, schedule: ScheduleRow, ids: string[], inTurn: boolean): void {
   const { name, task, payload, validated, rule } = schedule;
+  // Its retry keeps its steps, which were run with its own task and payload.
+  const resumes = sql`has_steps AND status <> 'done'`;
   tx.later(sql`
     UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY)
-    SET task = ${task}, payload = ${payload}, validated = ${validated}, \`group\` = ${tryRule(rule)?.rule.group},
+    SET task = IF(${resumes}, task, ${task}), payload = IF(${resumes}, payload, ${payload}),
+      validated = IF(${resumes}, validated, ${validated}), \`group\` = ${tryRule(rule)?.rule.group},
       concurrency_key = ${concurrencyKeyOf(name, inTurn)}
     WHERE ${idIn(ids)}`);
 }

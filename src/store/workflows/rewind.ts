@@ -3,6 +3,7 @@ import { groupBy } from '../../runtime/groups.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
+import type { LockedJob } from '../jobs/change.ts';
 import { EDGE_STATES, edgesInto } from '../jobs/dependencies.ts';
 
 // What a retry does to the steps of a job, whose row is locked.
@@ -35,15 +36,21 @@ export async function readBackingOff(tx: Transaction, ids: RowId[]): Promise<Set
 }
 
 /** Returns the reason, if the job cannot be retried so. */
-export function planRewind(status: string, steps: Step[], from: string | undefined): Rewind | string {
+export function planRewind(
+  job: Pick<LockedJob, 'status' | 'interrupted'>,
+  steps: Step[],
+  from?: string,
+): Rewind | string {
+  const { status, interrupted } = job;
   const first = steps.find((step) => step.name === from);
   if (from !== undefined && !first) return `has no step ${JSON.stringify(from)}`;
   const forgetFrom = first?.number ?? (status === 'done' ? 1 : undefined);
   const kept = steps.filter((step) => step.number < (forgetFrom ?? Infinity));
   const lastSeen = kept.reduce((last, step) => Math.max(last, step.beganAfter), first?.beganAfter ?? 0);
   const failed = kept.filter((step) => step.status === 'failed').sort((a, b) => a.settled! - b.settled!);
-  // Nothing has acted on these failures, so undoing them contradicts no later step.
-  const unseen = failed.filter((step) => step.settled! > lastSeen);
+  // Nothing has acted on these failures, so undoing them contradicts no later step. A cancellation, though, may have cut
+  // short a step such as a refund, which then left no record.
+  const unseen = interrupted && from === undefined ? [] : failed.filter((step) => step.settled! > lastSeen);
   if (status === 'failed' && from === undefined && failed.length > 0 && unseen.length === 0) {
     const name = JSON.stringify(failed.at(-1)!.name);
     return `went on after its step ${name} failed, perhaps to undo its work. Pass from: the step to run again, with all after it`;
@@ -96,7 +103,9 @@ export async function rewind(tx: Transaction, id: RowId, { forgetFrom, reopen }:
     tx.later(
       sql`DELETE edge FROM ${dependencies} AS edge FORCE INDEX (child) WHERE ${edges(sql`step >= ${forgetFrom}`)}`,
     );
-    tx.later(sql`UPDATE ${jobs} SET generation = generation + 1 WHERE id = ${idOf(id)}`);
+    tx.later(
+      sql`UPDATE ${jobs} SET generation = generation + 1, has_steps = IF(${forgetFrom > 1}, has_steps, 0) WHERE id = ${idOf(id)}`,
+    );
   }
   if (reopen.length) {
     const runs = sql`kind IN ('step', 'transactionStep')`;
