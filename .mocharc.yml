@@ -5,6 +5,6 @@ extension: [test.ts]
 recursive: true
 parallel: true
 # More than the cores of a small machine, since many tests mostly wait.
-jobs: 4
+jobs: 6
 timeout: 180s
 slow: 5s
