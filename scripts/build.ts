@@ -16,6 +16,8 @@ import { withoutOtherDrivers } from './knex-drivers.ts';
 const INLINED = ['parse-duration', 'node-cron', 'lru-cache'];
 
 const ISOLATED_CHILD = 'src/adapters/isolated/child.ts';
+/** It is passed to `node --eval`, and Windows allows a command line 32,767 characters. */
+const LONGEST_PROGRAM = 24_000;
 const ISOLATED_PROGRAM = /isolated[\\/]program\.ts$/;
 
 /**
@@ -67,7 +69,11 @@ const embedIsolatedChild: Plugin = {
     esbuild.onLoad({ filter: ISOLATED_PROGRAM }, async () => {
       const options = { entryPoints: [ISOLATED_CHILD], minify: true, keepNames: true, write: false };
       const { outputFiles } = await bundle({ ...FOR_NODE, ...options });
-      return { contents: `export const PROGRAM = ${JSON.stringify(outputFiles![0]!.text)};` };
+      const { text } = outputFiles![0]!;
+      if (text.length > LONGEST_PROGRAM) {
+        throw new Error(`${ISOLATED_CHILD} is too long for a command line. Keep libraries out of what it imports`);
+      }
+      return { contents: `export const PROGRAM = ${JSON.stringify(text)};` };
     });
   },
 };

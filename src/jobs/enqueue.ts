@@ -2,12 +2,13 @@ import {
   conflictIn,
   encodeMeta,
   jobOptions,
+  manyPayloads,
   type JobOptions,
   type JobSettings,
   type Meta,
 } from '../model/enqueue-options.ts';
 import { TickrowError } from '../model/errors.ts';
-import { manyPayloads, payloadToStore } from '../model/payload.ts';
+import { payloadToStore } from '../model/payload.ts';
 import type { Json } from '../model/step.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';

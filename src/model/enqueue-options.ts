@@ -90,3 +90,5 @@ export function encodeMeta(meta: Meta): string | undefined {
   }
   return json === '{}' ? undefined : json;
 }
+
+export const manyPayloads = z.custom<unknown[]>(Array.isArray, 'expected an array of payloads');

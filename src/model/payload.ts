@@ -1,11 +1,8 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { z } from 'zod';
 import { TickrowError } from './errors.ts';
 import { encodePayload, showPath } from './json.ts';
 import { lacksFields, withoutStrippedFields } from './stripped-fields.ts';
 import type { Task } from './task.ts';
-
-export const manyPayloads = z.custom<unknown[]>(Array.isArray, 'expected an array of payloads');
 
 /**
  * Checks a payload, and returns the JSON to store for it, or null for none. Fields that the task's schema strips are

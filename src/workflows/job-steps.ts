@@ -2,13 +2,14 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import { heldLock } from '../locks/scope.ts';
 import { delay } from '../model/duration.ts';
+import { manyPayloads } from '../model/enqueue-options.ts';
 import { TickrowError } from '../model/errors.ts';
 import { instant } from '../model/instant.ts';
 import { decodeJson } from '../model/json.ts';
 import { orForever } from '../model/keep.ts';
 import { exactText } from '../model/name.ts';
 import { finalFailure } from '../model/outcome.ts';
-import { checkNotificationData, manyPayloads } from '../model/payload.ts';
+import { checkNotificationData } from '../model/payload.ts';
 import type { RecordedError } from '../model/recorded-error.ts';
 import {
   MOST_CHILDREN,
