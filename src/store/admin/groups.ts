@@ -5,6 +5,7 @@ import type { Session } from '../database/session.ts';
 import { EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { NOTHING_SET } from '../groups.ts';
 import { startable } from '../queue/position.ts';
+import { holdsText } from './job-rows.ts';
 import { byQueueIndex } from './queue-index.ts';
 
 export interface GroupRow {
@@ -33,7 +34,7 @@ export interface GroupQuery {
 type Listed = Record<'backlog' | 'running' | 'paused' | 'weight', unknown> &
   Pick<GroupRow, 'name' | 'lag' | 'heldUntil' | 'concurrency'> & { max: number | null; per: number };
 
-const isDue = (at: Sql) => sql`status = 'pending' AND ${at} <= ${NOW}`;
+const IS_DUE = sql`status = 'pending' AND lane_at <= ${NOW}`;
 
 /** Counts by group the jobs that `from` reads. */
 const tally = (name: Sql, due: Sql, at: Sql, running: Sql, from: Sql) => sql`
@@ -55,9 +56,9 @@ async function talliesOf(db: Session, task: string): Promise<Sql[]> {
   );
   const [laneAt, dueAt, none] = [raw('lane_at'), raw('due_at'), raw('0')];
   return [
-    tally(sql`COALESCE(\`group\`, ${NO_GROUP})`, isDue(laneAt), laneAt, sql`status = 'running'`, cannotStart),
+    tally(sql`COALESCE(\`group\`, ${NO_GROUP})`, IS_DUE, laneAt, sql`status = 'running'`, cannotStart),
     ...(has!.grouped ? [tally(raw('due_group'), sql`due_at <= ${NOW}`, dueAt, none, grouped)] : []),
-    ...(has!.ungrouped ? [tally(sql`${NO_GROUP}`, isDue(laneAt), laneAt, none, ungrouped)] : []),
+    ...(has!.ungrouped ? [tally(sql`${NO_GROUP}`, IS_DUE, laneAt, none, ungrouped)] : []),
   ];
 }
 
@@ -74,7 +75,7 @@ export async function listGroups(db: Session, task: string, query: GroupQuery): 
         ${join(await talliesOf(db, task), ' UNION ALL ')}
         UNION ALL SELECT name, 0, 0, NULL, NULL FROM ${groups} WHERE task = ${task} AND NOT (${NOTHING_SET})
         UNION ALL SELECT name, 0, 0, NULL, held_until FROM ${holds} WHERE task = ${task} AND scope = 'group' AND held_until > ${NOW}
-      ) AS parts ${search ? sql`WHERE LOCATE(LOWER(${search}), LOWER(name))` : EMPTY}
+      ) AS parts ${search ? sql`WHERE ${holdsText(raw('name'), search)}` : EMPTY}
       GROUP BY name ORDER BY ${order} LIMIT ${limit} OFFSET ${offset}
     ) AS found LEFT JOIN ${groups} AS settings ON task = ${task} AND settings.name = found.name ORDER BY ${order}`);
   return rows.map(({ max, per, ...row }) => ({
