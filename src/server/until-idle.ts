@@ -7,6 +7,7 @@ import type { Events } from '../runtime/events.ts';
 import type { Context } from '../store/context.ts';
 import type { RowId } from '../store/database/ids.ts';
 import type { Session } from '../store/database/session.ts';
+import { readWaitToStart } from '../store/queue/blockers.ts';
 import { readHeads } from '../store/queue/poll.ts';
 import { absentServers, runningOn } from '../store/queue/running.ts';
 import { readServers } from '../store/servers/roster.ts';
@@ -29,9 +30,9 @@ export interface RanUntilIdle extends Counts {
 
 export const untilIdleOptions = z.strictObject({ timeout: positiveDuration.default(Infinity) });
 
-/** A job that a rate limit holds for longer than this is left to a later run. */
+/** A job that a rate limit or a hold keeps back for longer than this is left to a later run. */
 const LONGEST_WAIT = MINUTE;
-const RECHECK = { ownWork: 50, silentServer: SECOND };
+const RECHECK = { ownWork: 50, limitedWork: SECOND, silentServer: SECOND };
 
 /** Splits a timeout into the time for claiming and the handlers' grace. The rest is for the end of the stop. */
 export function budgetOf(timeout: number) {
@@ -66,31 +67,51 @@ interface Wiring {
 
 /** Resolves to true once the server is idle, or to false once it is stopping. */
 export async function waitUntilIdle({ context, dispatcher, serverId, isLive, endsAt }: Wiring): Promise<boolean> {
-  const { clock, signals } = context;
+  const { clock, events, signals } = context;
   const db = context.store.engine;
 
-  /** The dispatcher goes by hints, so this asks the database. */
-  async function hasDueWork(): Promise<boolean> {
+  /**
+   * Milliseconds until it can do more of the work that is due, or Infinity if none can be done soon enough. The
+   * dispatcher goes by hints, so this asks the database.
+   */
+  async function waitForWork(): Promise<number> {
     const tasks = dispatcher.eligibleTasks;
-    if (tasks.length === 0) return false;
+    if (tasks.length === 0) return Infinity;
     const { heads, markedEdges, undelivered, timerIn = Infinity } = await readHeads(db, tasks, false);
-    const horizon = Math.min(endsAt, clock.now() + LONGEST_WAIT);
-    const isDue = heads.some(
-      ({ name, head, dueIn = Infinity }) => (head ?? dueIn <= 0) && dispatcher.queues.get(name)!.blockedUntil < horizon,
-    );
-    return isDue || markedEdges || undelivered || timerIn <= 0;
+    if (markedEdges || undelivered || timerIn <= 0 || heads.some(({ dueIn = Infinity }) => dueIn <= 0)) return 0;
+    const horizon = Math.min(Math.max(0, endsAt - clock.now()), LONGEST_WAIT);
+    for (const { name } of heads.filter(({ head }) => head)) {
+      const { settings } = dispatcher.queues.get(name)!.handling.task;
+      const wait = await db.transaction((tx) => readWaitToStart(tx, name, settings, horizon));
+      if (wait < Infinity) return wait;
+    }
+    return Infinity;
   }
 
+  let started = 0;
+  const stopCounting = events.on('started', () => void started++);
   const pause = (ms: number) => new Promise<void>((resolve) => clock.after(ms, resolve));
-  while (isLive()) {
-    await dispatcher.idle();
-    const { exchanges } = dispatcher;
-    // In this order, so that a job which is reaped in between is seen by the second.
-    if (await db.transaction((tx) => hasJobsToReap(tx, serverId))) await pause(RECHECK.silentServer);
-    else if (await hasDueWork()) {
-      signals.changed();
-      await pause(RECHECK.ownWork);
-    } else if (dispatcher.exchanges === exchanges) return isLive();
+  try {
+    while (isLive()) {
+      await dispatcher.idle();
+      const before = started;
+      // In this order, so that a job which is reaped in between is seen by the second.
+      if (await db.transaction((tx) => hasJobsToReap(tx, serverId))) {
+        await pause(RECHECK.silentServer);
+        continue;
+      }
+      const wait = await waitForWork();
+      if (wait < Infinity) {
+        signals.changed();
+        await pause(Math.min(Math.max(wait, RECHECK.ownWork), RECHECK.limitedWork));
+        continue;
+      }
+      // A claim may have taken a job out of sight meanwhile. One that only looks through blocked groups does not count.
+      await dispatcher.idle();
+      if (started === before) return isLive();
+    }
+    return false;
+  } finally {
+    stopCounting();
   }
-  return false;
 }

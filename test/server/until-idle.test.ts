@@ -44,6 +44,39 @@ describe('runUntilIdle', () => {
     expect(first).to.equal(second).and.include({ idle: true, done: 1 });
   });
 
+  for (const scope of ['group', 'task'] as const) {
+    it(`leaves the jobs of a ${scope} that is held for long`, async () => {
+      const scheduler = newScheduler(tables.schema, { concurrency: 1 });
+      scheduler.handle('mail', (_, job) => job.snooze('1h', { scope }));
+      await scheduler.enqueueMany('mail', [1, 2, 3], { group: 'a' });
+      expect(await scheduler.runUntilIdle()).to.include({ idle: true, snoozed: 1 });
+    });
+  }
+
+  it('waits out a group’s short rate limit, but not a long one or a pause', async () => {
+    const { scheduler } = tables;
+    scheduler.handle(defineTask('mail', { perGroup: { rateLimit: { max: 1, per: '1d' } } }), () => {});
+    for (const group of ['soon', null]) {
+      await scheduler.groups.set('mail', group, { rateLimit: { max: 1, per: 200 } });
+    }
+    await scheduler.groups.pause('mail', 'paused');
+    const each = (n: number) => ({ group: `daily ${n % 600}` });
+    await scheduler.enqueueMany('mail', [...Array(1200).keys()], { each });
+    for (const group of ['paused', 'soon']) await scheduler.enqueueMany('mail', [1, 2, 3], { group });
+    expect(await scheduler.runUntilIdle()).to.include({ idle: true, done: 603 });
+    await scheduler.enqueueMany('mail', [1, 2, 3]);
+    expect(await scheduler.runUntilIdle()).to.include({ idle: true, done: 3 });
+  });
+
+  it('ends though it takes many scans to look through the paused groups', async () => {
+    const { scheduler } = tables;
+    scheduler.handle('mail', () => {});
+    for (let group = 0; group < 150; group++) await scheduler.groups.pause('mail', String(group));
+    await scheduler.enqueueMany('mail', [...Array(10_500).keys()], { each: (n) => ({ group: String(n % 150) }) });
+    await scheduler.enqueue('mail');
+    expect(await scheduler.runUntilIdle()).to.include({ idle: true, done: 1 });
+  });
+
   it('fires the periods that fell due since the last run, and its schedules are not orphans in between', async () => {
     const { scheduler } = tables;
     const periods = [];

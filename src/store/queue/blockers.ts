@@ -1,15 +1,17 @@
+import { NO_GROUP } from '../../model/group.ts';
 import { tryJson } from '../../model/json.ts';
-import { allowance, type RateLimit } from '../../model/rate-limit.ts';
+import { allowance, type RateLimit, type Starts } from '../../model/rate-limit.ts';
 import type { JobStatus } from '../../model/status.ts';
-import type { StoredTaskSettings } from '../../model/task.ts';
+import type { StoredTaskSettings, TaskSettings } from '../../model/task.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
 import { GroupGate, readGroups } from './group-limits.ts';
 import { restrictionsOf, type Restrictions } from './holds.ts';
 import { ownersOfKeys, workflowsOfKeys } from './ordered.ts';
+import { startable } from './position.ts';
 
-// For operators: what the claim would find in a job's way. Nothing here takes a lock.
+// For operators and `runUntilIdle`: what the claim would find in a job's way. Nothing here takes a lock.
 
 export type Blocker =
   | { kind: 'taskHeld'; until: Date }
@@ -55,6 +57,50 @@ export async function readBlockers(db: Session, id: RowId): Promise<Blocker[]> {
     blockers.push({ kind: 'ordered', key: key!, jobId: String(owner.id), status: owner.status });
   }
   return blockers;
+}
+
+const GROUPS_PER_READ = 500;
+
+/**
+ * Finds a due job of the task that holds, paused groups and rate limits will let start within `horizon` milliseconds.
+ * Returns how long that one has to wait, or Infinity if there is none. It reads groups by the group_line index.
+ */
+export async function readWaitToStart(
+  db: Session,
+  task: string,
+  { rateLimit, perGroup }: Pick<TaskSettings, 'rateLimit' | 'perGroup'>,
+  horizon: number,
+): Promise<number> {
+  const { jobs, tasks } = db.tables;
+  const [row] = await db.rows<Restrictions & { now: Date; starts: string | null }>(sql`
+    SELECT ${NOW} AS now, starts, ${restrictionsOf(db.tables, task)} FROM ${tasks} WHERE name = ${task}`);
+  if (!row) return 0;
+  const now = row.now.getTime();
+  const starts = JSON.parse(row.starts ?? '[]') as Starts;
+  const ofTask = Math.max(row.heldFor ?? 0, rateLimit ? allowance(starts, rateLimit, now).wait : 0);
+  if (ofTask > horizon) return Infinity;
+
+  async function leastWaitOf(names: string[]): Promise<number> {
+    const gate = new GroupGate(await readGroups(db, task, names), perGroup, { byGroup: new Map() }, now);
+    return Math.max(ofTask, Math.min(...names.map((name) => gate.waitOf(name))));
+  }
+  const line = sql`${jobs} FORCE INDEX (group_line) WHERE task = ${task}`;
+  for (let from = sql`>= ${NO_GROUP}`; ;) {
+    const page = await db.rows<{ name: string }>(sql`
+      SELECT DISTINCT due_group AS name FROM ${line} AND due_group ${from} ORDER BY due_group LIMIT ${GROUPS_PER_READ}`);
+    const wait = await leastWaitOf(page.map(({ name }) => name));
+    if (wait <= horizon) return wait;
+    if (page.length < GROUPS_PER_READ) break;
+    from = sql`> ${page.at(-1)!.name}`;
+  }
+
+  // That index does not tell which jobs without a group are due, only whether there are any at all.
+  const wait = await leastWaitOf([NO_GROUP]);
+  if (wait > horizon) return Infinity;
+  const [ungrouped] = await db.rows(sql`
+    SELECT 1 FROM ${jobs} FORCE INDEX (queue) WHERE status = 'pending' AND task = ${task} AND ${startable()} AND \`group\` IS NULL
+      AND (SELECT 1 FROM ${line} AND due_group IS NULL AND due_lane IS NULL LIMIT 1) IS NOT NULL LIMIT 1`);
+  return ungrouped ? wait : Infinity;
 }
 
 /** The workflow that keeps a schedule's key while it waits, if there is one. */

@@ -187,6 +187,11 @@ export class GroupGate {
     return { room, wait: room > 0 ? 0 : rate.wait || AT_LIMIT };
   }
 
+  /** Milliseconds until a group may start a job: 0 for now, and Infinity if it is paused. */
+  waitOf(name: string): number {
+    return this.#allowance(name).wait;
+  }
+
   /** Gives each turn to its group's next job, while the group and the task have room. */
   choose<Job extends Waiter>(turns: string[], next: Job[], room: number): Job[] {
     const lines = groupBy(next, (job) => job.group);
