@@ -3,11 +3,13 @@ import { z } from 'zod';
 import { SILENT_AFTER } from '../admin/cluster/servers.ts';
 import type { Dispatcher } from '../engine/dispatcher.ts';
 import { MINUTE, positiveDuration, SECOND, type Duration } from '../model/duration.ts';
+import { FIRST_HELD_LANE } from '../model/lane.ts';
 import type { Events } from '../runtime/events.ts';
 import type { Context } from '../store/context.ts';
 import type { RowId } from '../store/database/ids.ts';
 import type { Session } from '../store/database/session.ts';
 import { readWaitToStart } from '../store/queue/blockers.ts';
+import { releaseFreeKeys } from '../store/queue/keyed-line.ts';
 import { readHeads } from '../store/queue/poll.ts';
 import { absentServers, runningOn } from '../store/queue/running.ts';
 import { readServers } from '../store/servers/roster.ts';
@@ -69,6 +71,7 @@ interface Wiring {
 export async function waitUntilIdle({ context, dispatcher, serverId, isLive, endsAt }: Wiring): Promise<boolean> {
   const { clock, events, signals } = context;
   const db = context.store.engine;
+  const settingsOf = (task: string) => dispatcher.queues.get(task)!.handling.task.settings;
 
   /**
    * Milliseconds until it can do more of the work that is due, or Infinity if none can be done soon enough. The
@@ -81,11 +84,22 @@ export async function waitUntilIdle({ context, dispatcher, serverId, isLive, end
     if (markedEdges || undelivered || timerIn <= 0 || heads.some(({ dueIn = Infinity }) => dueIn <= 0)) return 0;
     const horizon = Math.min(Math.max(0, endsAt - clock.now()), LONGEST_WAIT);
     for (const { name } of heads.filter(({ head }) => head)) {
-      const { settings } = dispatcher.queues.get(name)!.handling.task;
-      const wait = await db.transaction((tx) => readWaitToStart(tx, name, settings, horizon));
+      const wait = await db.transaction((tx) => readWaitToStart(tx, name, settingsOf(name), horizon));
       if (wait < Infinity) return wait;
     }
     return Infinity;
+  }
+
+  /** Claims sweep for free keys a little at a time, and a short run would never get to the last of many. */
+  async function sweepHeldJobs(): Promise<boolean> {
+    const tasks = dispatcher.eligibleTasks;
+    const held = tasks.length ? (await readHeads(db, tasks, true)).heads.filter(({ held }) => held) : [];
+    for (const { name } of held) {
+      let from = FIRST_HELD_LANE;
+      do from = await db.transaction((tx) => releaseFreeKeys(tx, name, settingsOf(name), from));
+      while (from > FIRST_HELD_LANE && isLive());
+    }
+    return held.length > 0;
   }
 
   let started = 0;
@@ -100,7 +114,8 @@ export async function waitUntilIdle({ context, dispatcher, serverId, isLive, end
         await pause(RECHECK.silentServer);
         continue;
       }
-      const wait = await waitForWork();
+      let wait = await waitForWork();
+      if (wait === Infinity && (await sweepHeldJobs())) wait = await waitForWork();
       if (wait < Infinity) {
         signals.changed();
         await pause(Math.min(Math.max(wait, RECHECK.ownWork), RECHECK.limitedWork));

@@ -77,6 +77,27 @@ describe('runUntilIdle', () => {
     expect(await scheduler.runUntilIdle()).to.include({ idle: true, done: 1 });
   });
 
+  for (const group of [undefined, 'acme']) {
+    it(`finds the freed keys among many that are blocked${group ? ', in a group' : ''}`, async () => {
+      const { scheduler } = tables;
+      scheduler.handle(defineTask<number>('mail', { ordered: true }), (n, job) => n < 600 && job.fail('no'));
+      const each = (n: number) => ({ concurrencyKey: n % 600, group });
+      const jobs = await scheduler.enqueueMany('mail', [...Array(1200).keys()], { each });
+      expect(await scheduler.runUntilIdle()).to.include({ idle: true, failed: 600, done: 0 });
+      await scheduler.jobs.cancel(jobs.slice(0, 20).map(({ id }) => id));
+      expect(await scheduler.runUntilIdle()).to.include({ idle: true, done: 20 });
+    });
+  }
+
+  it('runs all the jobs that an earlier run left waiting for their keys', async () => {
+    tables.scheduler.handle('mail', () => {});
+    await tables.insert(
+      'jobs',
+      Array.from({ length: 1000 }, (_, n) => ({ task: 'mail', concurrency_key: n % 500, held: 1 })),
+    );
+    expect(await tables.scheduler.runUntilIdle()).to.include({ idle: true, done: 1000 });
+  });
+
   it('fires the periods that fell due since the last run, and its schedules are not orphans in between', async () => {
     const { scheduler } = tables;
     const periods = [];

@@ -1,5 +1,6 @@
 import { FIRST_HELD_LANE, heldLaneOf, PARKED_LANE, PERIOD_LANE } from '../../model/lane.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
+import type { TaskSettings } from '../../model/task.ts';
 import { takeTurns, type Contender } from '../../model/turns.ts';
 import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
@@ -27,6 +28,8 @@ export interface KeyRequest {
 
 const SWEEP_ROWS = 200;
 
+type RunningKeys = Pick<Running, 'byKey'>;
+
 interface Candidate extends Contender {
   group: string;
   held: number;
@@ -41,7 +44,7 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
     sweep(tx, request.task, keys.sweepFrom),
   ]);
 
-  return async (running: Running): Promise<Line<Candidate>> => {
+  return async (running: RunningKeys): Promise<Line<Candidate>> => {
     const wanted = new Set([...keys.freed, ...swept, ...due.flatMap((job) => job.key ?? [])]);
     const free = [...wanted].filter((key) => (running.byKey.get(key) ?? 0) < concurrencyPerKey);
     const inOrder = new Set(ordered ? free.filter((key) => !key.startsWith(PERIOD_KEY_PREFIX)) : []);
@@ -97,6 +100,29 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
   };
 }
 
+/**
+ * One step of a sweep that starts nothing: it puts back in the queue the held jobs whose turn it is. The claim judges
+ * them again, so it needs no lock on the task. Returns the lane to go on from, which after the last is the first.
+ */
+export async function releaseFreeKeys(
+  tx: Transaction,
+  task: string,
+  { ordered, concurrencyPerKey }: Pick<TaskSettings, 'ordered' | 'concurrencyPerKey'>,
+  sweepFrom: number,
+): Promise<number> {
+  // With no group's turn, it reads no due job and so sets none aside.
+  const limits = { ordered, concurrencyPerKey, groups: { turns: [], free: false, inRange: false } };
+  const keys = { window: 1, freed: [], sweepFrom };
+  const [lineGiven, running] = await Promise.all([
+    readKeyedLine(tx, { task, count: 0, inlineBytes: 0, limits: { ...limits, keys } }, keys),
+    tx.rows<{ key: string | null; count: number }>(sql`
+      SELECT concurrency_key AS \`key\`, COUNT(*) AS count FROM ${tx.tables.jobs} FORCE INDEX (queue)
+      WHERE status = 'running' AND task = ${task} GROUP BY concurrency_key`),
+  ]);
+  const line = await lineGiven({ byKey: new Map(running.map(({ key, count }) => [key, count])) });
+  return (await line.take([])).sweptTo!;
+}
+
 async function readCandidates(tx: Transaction, request: ClaimRequest, from: Sql): Promise<Candidate[]> {
   const rows = await tx.rows<Candidate>(sql`
     SELECT id, IF(schedule IS NULL, -priority, ${PERIOD_LANE}) AS lane, ${AT} AS at, concurrency_key AS \`key\`,
@@ -135,7 +161,7 @@ async function sweep(tx: Transaction, task: string, from: number | undefined) {
 }
 
 /** The first held jobs of each key, as many as it has room for. */
-function oldestHeld(tx: Transaction, { task, limits }: ClaimRequest, keys: string[], running: Running): Sql {
+function oldestHeld(tx: Transaction, { task, limits }: ClaimRequest, keys: string[], running: RunningKeys): Sql {
   const first = (lane: Sql | number, key: Sql | string, count: number) => sql`(
     SELECT id AS found FROM ${pendingOf(tx, task)} AND lane = ${lane} AND concurrency_key = ${key}
     ORDER BY status, task, lane, lane_at, id LIMIT ${count})`;
