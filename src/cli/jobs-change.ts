@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
 import type { BulkProgress, BulkResult, JobCount, JobSelection, JobsApi, Preconditions } from '../admin/index.ts';
-import { ACTIONS } from '../admin/jobs/change.ts';
+import { ACTIONS, previewChange } from '../admin/jobs/change.ts';
 import type { Verb } from '../jobs/change.ts';
 import { SECOND } from '../model/duration.ts';
 import { TickrowError } from '../model/errors.ts';
 import { counted } from '../model/text.ts';
-import type { Scheduler } from '../scheduler.ts';
+import { internalsOf, type Scheduler } from '../scheduler.ts';
 import { fail, say, statusAfter } from './exit.ts';
 import { print } from './output.ts';
 import { firstSignal } from './signals.ts';
@@ -66,7 +66,7 @@ async function explainNoChange(jobs: JobsApi, verb: Verb, { all, ...filter }: Jo
 /** `jobs retry`, `cancel` and `remove`. A signal stops it after the batch under way. */
 export async function changeJobs(
   command: Command,
-  { jobs }: Scheduler,
+  scheduler: Scheduler,
   verb: Verb,
   ids: string[],
   { ifStatus, ifUnchangedSince, dryRun, except, fromStep, ...conditions }: ChangeFlags,
@@ -78,10 +78,10 @@ export async function changeJobs(
     throw new TickrowError('INVALID_ARGUMENT', '--except and --dry-run go with a filter, and not with job ids');
   }
   const filter = except ? { ...conditions, except: splitIds(except) } : conditions;
+  const expected = { ifStatus, ifUnchangedSince, from: fromStep };
   if (dryRun) {
-    const { all, status = ifStatus ?? ACTIONS[verb].usual, ...rest } = filter;
-    const count = await jobs.count({ ...rest, status });
-    const dependents = verb === 'retry' ? undefined : await jobs.countDependents({ ...rest, status });
+    const { store } = internalsOf.get(scheduler)!.context;
+    const { dependents, ...count } = await previewChange(store.client, verb, filter, expected);
     const cascade = dependents?.value
       ? `, which would also cancel ${dependents.exact ? '' : 'at least '}${counted(dependents.value, 'other job')}`
       : '';
@@ -92,14 +92,9 @@ export async function changeJobs(
   const interrupted = new AbortController();
   void firstSignal().then((signal) => interrupted.abort(signal));
   const progress = createProgress(DONE[verb]);
-  const options = {
-    ifStatus,
-    ifUnchangedSince,
-    signal: interrupted.signal,
-    onProgress: progress.show,
-    ...(fromStep !== undefined && { from: fromStep }),
-  };
+  const options = { ...expected, signal: interrupted.signal, onProgress: progress.show };
 
+  const { jobs } = scheduler;
   const result = await jobs[verb](ids.length ? splitIds(ids) : filter, options)
     .finally(progress.erase)
     .catch((error: unknown) => {

@@ -151,7 +151,7 @@ export function defineJobs(jobs: Command): void {
       .argument('[ids...]', 'the jobs, in place of a filter')
       .option('--all', 'without a filter')
       .option('--except <ids>', 'leave these jobs out of the filter; repeatable', each)
-      .option('--dry-run', 'count the jobs that the filter finds, and change nothing');
+      .option('--dry-run', 'count the jobs that would change, and change nothing');
     if (verb === 'retry') {
       command.option('--from-step <name>', 'forget this step and later ones, and run them again', once);
     }

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import mysql from 'mysql2/promise';
 import { defineTask } from '../../src/index.ts';
 import { ago, HOUR, useTables } from '../admin/rows.ts';
-import { startWorkflow, untilExplained } from '../admin/workflow.ts';
+import { doneSteps, startWorkflow, untilExplained } from '../admin/workflow.ts';
 import { createSchema } from '../support/database.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
@@ -153,6 +153,34 @@ describe('the tickrow command', () => {
     await run(0, `locks release import --if-token ${token}`);
   });
 
+  it('counts in a dry run what the real run changes', async () => {
+    const old = { changed_at: ago(2 * HOUR) };
+    const cases = {
+      [`remove --all --if-unchanged-since ${ago(HOUR).toISOString()}`]: 1,
+      'remove --status failed,done --if-status done': 1,
+      'remove --status running,done': 1,
+      'cancel --status running': 1,
+      [`cancel --all --if-unchanged-since ${ago(HOUR).toISOString()}`]: 1,
+      'retry --status running,waiting,skipped,done': 2,
+      'retry --status failed,waiting --from-step charge': 1,
+    };
+    for (const [words, expected] of Object.entries(cases)) {
+      await tables.empty();
+      const rows = [{ status: 'done' }, { status: 'skipped' }, { status: 'running' }, { status: 'waiting' }, old];
+      for (const row of [...rows, { status: 'running', cancel_requested: 1 }, { status: 'failed', ...old }]) {
+        await tables.job(row);
+      }
+      for (const [status, step] of Object.entries({ failed: 'failed', waiting: 'retrying' })) {
+        const id = await tables.job({ status, has_steps: 1, suspended: status === 'waiting' });
+        await tables.insert('steps', [{ ...doneSteps(id, [null])[0], name: 'charge', status: step }]);
+      }
+      const { total } = await json(`jobs ${words} --dry-run`);
+      const real = command.start(`jobs ${words} --json`, { DATABASE_URL: tables.schema.url });
+      await real.exited();
+      expect([total, JSON.parse(real.stdout()).changed], words).to.eql([expected, expected]);
+    }
+  });
+
   it('changes nothing on input that could mean something else', async () => {
     await failMany(1);
     const refusals = {
@@ -164,6 +192,9 @@ describe('the tickrow command', () => {
       'jobs enqueue mail {to:1}': /not JSON/,
       'jobs enqueue mail {"id":1234567890123456789}': /Send it as text/,
       'jobs remove 1 --dry-run': /with a filter/,
+      'jobs remove --status failed --if-status done --dry-run': /no job can have both/,
+      'jobs remove --all --if-unchanged-since soon --dry-run': /ifUnchangedSince/,
+      'jobs cancel --status done --dry-run': /cannot cancel a job that is done/,
     };
     for (const [words, message] of Object.entries(refusals)) expect((await run(2, words)).stderr).to.match(message);
     expect(await tables.query('SELECT id FROM tickrow_jobs')).to.have.length(1);

@@ -9,10 +9,11 @@ import { batches } from '../../runtime/batches.ts';
 import type { JobConditions } from '../../store/admin/job-rows.ts';
 import { newestFirst } from '../../store/admin/job-walks.ts';
 import type { Context } from '../../store/context.ts';
-import type { Session } from '../../store/database/session.ts';
+import type { Database, Session } from '../../store/database/session.ts';
 import type { Changed } from '../../store/jobs/change.ts';
-import type { BulkOptions, BulkResult, ChangeResult, JobChange } from './api.ts';
-import { idList, jobSelection, preconditions, retryFrom } from './filter.ts';
+import type { BulkOptions, BulkResult, ChangeResult, JobChange, RetryOptions } from './api.ts';
+import { countDependentsOf, countMatching } from './count.ts';
+import { idList, jobSelection, preconditions, retryFrom, type JobSelection, type Preconditions } from './filter.ts';
 import { legsOf, search, type Order } from './search.ts';
 
 const BATCH = 500;
@@ -25,20 +26,64 @@ interface Action {
   /** The statuses that a filter may name, and those that it takes if it names none. */
   allowed: readonly JobStatus[];
   usual: readonly JobStatus[];
+  /** Those of `allowed` in which every job is refused. */
+  refused: readonly JobStatus[];
   /** How often a filter is gone through, at most. A pending job can change lanes, and so slip behind the search. */
   passes: number;
 }
 
 export const ACTIONS: Record<Verb, Action> = {
-  retry: { allowed: STATUSES, usual: ['failed'], passes: 1 },
-  cancel: { allowed: UNFINISHED, usual: UNFINISHED, passes: 3 },
-  remove: { allowed: STATUSES, usual: FINISHED, passes: 1 },
+  retry: { allowed: STATUSES, usual: ['failed'], refused: ['running', 'skipped'], passes: 1 },
+  cancel: { allowed: UNFINISHED, usual: UNFINISHED, refused: [], passes: 3 },
+  remove: { allowed: STATUSES, usual: FINISHED, refused: ['running'], passes: 1 },
 };
 
 const bulkOnly = {
   onProgress: aFunction<NonNullable<BulkOptions['onProgress']>>().optional(),
   signal: z.instanceof(AbortSignal).optional(),
 };
+
+function optionsFor(verb: Verb) {
+  const from = verb === 'retry' ? retryFrom : z.undefined('is only for a retry').optional();
+  return z.strictObject({ ...preconditions, from });
+}
+
+/** Checks a change's filter. `statuses` are those that both it and `ifStatus` allow. */
+function readSelection(verb: Verb, jobs: object, ifStatus: ChangeOptions['ifStatus']) {
+  const { allowed, usual } = ACTIONS[verb];
+  const what = `jobs.${verb}`;
+  const { status = ifStatus ?? usual, except, all, ...filter } = validate(jobSelection, jobs, what);
+  const other = status.find((one) => !allowed.includes(one));
+  if (other) throw new TickrowError('INVALID_ARGUMENT', `${what}: status: cannot ${verb} a job that is ${other}`);
+  const statuses = status.filter((one) => ifStatus?.includes(one) ?? true);
+  if (statuses.length === 0) {
+    throw new TickrowError('INVALID_ARGUMENT', `${what}: ifStatus: no job can have both this and the filter’s status`);
+  }
+  return { except, statuses, conditions: { ...filter, status, notCancelling: verb === 'cancel' } };
+}
+
+/** Counts the jobs that a change would take, and those cancelled in turn. It cannot foresee a retry's conflicts. */
+export async function previewChange(
+  db: Database,
+  verb: Verb,
+  jobs: JobSelection,
+  options: Preconditions & RetryOptions,
+) {
+  const { ifStatus, ifUnchangedSince, from } = validate(optionsFor(verb), options, `jobs.${verb}`);
+  const { except, statuses, conditions } = readSelection(verb, jobs, ifStatus);
+  const refused = from === undefined ? ACTIONS[verb].refused : [...ACTIONS[verb].refused, ...UNFINISHED];
+  const status = statuses.filter((one) => !refused.includes(one));
+  const taken = {
+    ...conditions,
+    ...(verb === 'retry' && status.includes('waiting') && { waitingOnlyInBackoff: true }),
+    status,
+    except,
+    hasStep: from,
+    unchangedSince: ifUnchangedSince,
+  };
+  const count = await countMatching(db, taken);
+  return { ...count, dependents: verb === 'retry' ? undefined : await countDependentsOf(db, taken) };
+}
 
 /** Yields an empty batch whenever a read finds nothing, so that a long search can be aborted. */
 async function* select(db: Session, filter: JobConditions, except: Set<string>, passes: number, result: BulkResult) {
@@ -72,28 +117,17 @@ export function throwIfRefused({ refused: [refusal] }: Pick<Changed, 'refused'>)
 
 /** `onChange` is called whenever jobs may have changed. */
 export function createChange(context: Context, verb: Verb, onChange: () => void): JobChange {
-  const { allowed, usual, passes } = ACTIONS[verb];
+  const { passes } = ACTIONS[verb];
   const what = `jobs.${verb}`;
-  const from = verb === 'retry' ? retryFrom : z.undefined('is only for a retry').optional();
-  const singleOptions = z.strictObject({ ...preconditions, from });
+  const singleOptions = optionsFor(verb);
   const bulkOptions = singleOptions.extend(bulkOnly);
   const apply = (ids: string[], options: ChangeOptions) => changeBatch(context, verb, ids, options).finally(onChange);
 
   /** A filter's statuses become a precondition, since a job can move on between the search and its row's lock. */
   function plan(jobs: object, ifStatus: ChangeOptions['ifStatus'], result: BulkResult) {
     if (Array.isArray(jobs)) return { ifStatus, idBatches: batches([...new Set(validate(idList, jobs, what))], BATCH) };
-    const { status = ifStatus ?? usual, except, ...filter } = validate(jobSelection, jobs, what);
-    const other = status.find((one) => !allowed.includes(one));
-    if (other) throw new TickrowError('INVALID_ARGUMENT', `${what}: status: cannot ${verb} a job that is ${other}`);
-    const both = status.filter((one) => ifStatus?.includes(one) ?? true);
-    if (both.length === 0) {
-      throw new TickrowError(
-        'INVALID_ARGUMENT',
-        `${what}: ifStatus: no job can have both this and the filter’s status`,
-      );
-    }
-    const conditions = { ...filter, status, notCancelling: verb === 'cancel' };
-    return { ifStatus: both, idBatches: select(context.store.client, conditions, new Set(except), passes, result) };
+    const { except, statuses, conditions } = readSelection(verb, jobs, ifStatus);
+    return { ifStatus: statuses, idBatches: select(context.store.client, conditions, new Set(except), passes, result) };
   }
 
   async function changeMany(jobs: object, options: unknown): Promise<BulkResult> {

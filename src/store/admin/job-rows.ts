@@ -27,6 +27,12 @@ export interface JobConditions {
   lastId?: RowId;
   /** Leaves out the running jobs that have been asked to stop. */
   notCancelling?: boolean;
+  /** Leaves out the waiting jobs, but for those with a step in its backoff. */
+  waitingOnlyInBackoff?: boolean;
+  /** It has a step of this name. */
+  hasStep?: string;
+  /** Its `changedAt` is not after this. */
+  unchangedSince?: number;
 }
 
 export interface JobRow {
@@ -89,6 +95,7 @@ function meets({ tables }: Session, filter: JobConditions): Sql {
     step === undefined
       ? sql`> 0`
       : sql`= (SELECT number FROM ${tables.steps} WHERE job_id = ${idOf(id)} AND name = ${step})`;
+  const anyStep = (where: Sql) => sql`(SELECT 1 FROM ${tables.steps} s WHERE job_id = j.id AND ${where} LIMIT 1)`;
   const equals = (column: Sql, value?: string) => value !== undefined && sql`${column} = ${value}`;
   return allOf(
     filter.status && sql`j.status IN (${filter.status})`,
@@ -103,6 +110,10 @@ function meets({ tables }: Session, filter: JobConditions): Sql {
     filter.error !== undefined && holdsText(sql`j.error`, filter.error),
     filter.lastId !== undefined && sql`j.id <= ${idOf(filter.lastId)}`,
     filter.notCancelling && sql`NOT (j.status = 'running' AND j.cancel_requested)`,
+    filter.waitingOnlyInBackoff &&
+      sql`(j.status <> 'waiting' OR j.suspended AND ${anyStep(sql`s.status = 'retrying'`)})`,
+    filter.hasStep !== undefined && anyStep(sql`s.name = ${filter.hasStep}`),
+    filter.unchangedSince !== undefined && sql`j.changed_at <= ${new Date(filter.unchangedSince)}`,
     timeCondition(filter),
   );
 }
@@ -128,12 +139,17 @@ export async function readJobRows(db: Session, ids: readonly RowId[], filter: Jo
   return [...new Set(ids.map(String))].flatMap((id) => byId.get(id) ?? []);
 }
 
-/** Counts up to `most` jobs of one status by the filter's task and times, which the index holds. */
+/** Counts up to `most` jobs of one status by the filter's task and times, which the index holds, and `notCancelling`. */
 export async function countByIndex(db: Session, status: JobStatus, filter: JobConditions, most: number) {
-  const ofTask = filter.task !== undefined && sql`task = ${filter.task}`;
+  const where = allOf(
+    sql`status = ${status}`,
+    filter.task !== undefined && sql`task = ${filter.task}`,
+    status === 'running' && filter.notCancelling && sql`NOT cancel_requested`,
+    timeCondition(filter),
+  );
   const [row] = await db.rows<{ count: number }>(sql`
     SELECT COUNT(*) AS count FROM (
-      SELECT 1 FROM ${byQueueIndex(db)} WHERE ${allOf(sql`status = ${status}`, ofTask, timeCondition(filter))} LIMIT ${most}) t`);
+      SELECT 1 FROM ${byQueueIndex(db)} WHERE ${where} LIMIT ${most}) t`);
   return row!.count;
 }
 
