@@ -4,16 +4,21 @@ import { createAlerts, onProblemOption } from '../../src/admin/stats/alerts.ts';
 import { createHealth } from '../../src/admin/stats/health.ts';
 import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
+import { RELEASED } from '../../src/model/outcome.ts';
+import { promote } from '../../src/store/queue/poll.ts';
+import { endClaims, runningOn } from '../../src/store/queue/running.ts';
 import { cleanup } from '../support/cleanup.ts';
 import { until } from '../support/until.ts';
 import { ago, HOUR, MINUTE, useTables } from './rows.ts';
 
 const FULL = { code: 'DATABASE_ERROR', message: 'The table is full (errno 1114)', since: '2030-01-01T09:00:00.000Z' };
+/** Ahead of now, so that it stays new however slow the test is. */
+const JUST_STARTED = { started_at: ago(-HOUR) };
 
 describe('problems', () => {
   const tables = useTables();
   const problems = async () => (await tables.scheduler.stats()).problems.map(({ code, names }) => [code, ...names]);
-  const since = (ms: number) => ({ run_at: ago(ms), changed_at: ago(ms) });
+  const since = (ms: number) => ({ created_at: ago(ms), run_at: ago(ms), changed_at: ago(ms) });
 
   it('lists a server whose background work keeps failing, with the cause, and one that runs 0.1', async () => {
     await tables.server({ faults: JSON.stringify([{ kind: 'prune', ...FULL }]) });
@@ -75,7 +80,7 @@ describe('problems', () => {
     const tasks = Object.fromEntries(names.map((name) => [name, {}]));
     const server_id = await tables.server({ tasks, started_at: ago(HOUR) });
     await tables.server({ name: 'full', tasks: { crowded: {} }, started_at: ago(HOUR), running: 5 });
-    await tables.server({ name: 'new', tasks: { starting: {} } });
+    await tables.server({ name: 'new', tasks: { starting: {} }, ...JUST_STARTED });
     for (const task of ['stalled', 'moving', 'limited', 'discarding', 'crowded', 'starting']) {
       await tables.job({ task, ...since(5 * MINUTE) });
     }
@@ -100,27 +105,113 @@ describe('problems', () => {
       state: 'stopped',
       ended_at: ago(0),
     });
-    await tables.server({ name: 'new', tasks: { mail: {} } });
+    await tables.server({ name: 'new', tasks: { mail: {} }, ...JUST_STARTED });
     expect(await problems()).to.eql([]);
     await tables.server({ name: 'crashed', tasks: { mail: {} }, state: 'lost', ended_at: ago(0) });
     expect(await problems()).to.eql([['TASK_STALLED', 'mail']]);
   });
 
-  it('counts a stall from the last start, and not from the reaping of that job', async () => {
-    const reaped = (task, claimed, changed) =>
-      tables.job({
-        task,
-        run_at: ago(HOUR),
-        crashes: 1,
-        server_id: 9,
-        claimed_at: ago(claimed),
-        changed_at: ago(changed),
+  it('does not forget a stall for long when its server is replaced', async () => {
+    await tables.job(since(5 * MINUTE));
+    await tables.server({ started_at: ago(MINUTE / 4) });
+    expect(await problems()).to.eql([['TASK_STALLED', 'mail']]);
+  });
+
+  it('counts a stall from the last start, and not from when that job was reaped or handed back', async () => {
+    async function requeued(task, kind, claimed, changed) {
+      const [started_at, recorded_at] = [ago(claimed), ago(changed)];
+      const claim = { server_id: 9, started: 1, claimed_at: started_at, changed_at: recorded_at };
+      const job_id = await tables.job({ task, ...since(HOUR), ...claim });
+      await tables.insert('history', [{ job_id, kind, attempt: 1, started_at, recorded_at }]);
+    }
+    const names = ['reaped', 'returned', 'recent', 'restarting', 'retried'];
+    await tables.server({ tasks: Object.fromEntries(names.map((name) => [name, {}])), started_at: ago(HOUR) });
+    await requeued('reaped', 'crashed', 5 * MINUTE, MINUTE / 4);
+    await requeued('returned', 'handed_back', 5 * MINUTE, MINUTE / 4);
+    await requeued('recent', 'crashed', MINUTE / 3, MINUTE / 4);
+    await requeued('restarting', 'crashed', 5 * MINUTE, -MINUTE);
+    await tables.job({ task: 'retried', ...since(HOUR), schedule: 's', period: ago(HOUR), changed_at: ago(-MINUTE) });
+    expect(await problems()).to.eql([['TASK_STALLED', 'reaped', 'returned']]);
+  });
+
+  describe('a stall that no handler has ended', () => {
+    const STALLED = ['TASK_STALLED', 'mail'];
+    const database = () => internalsOf.get(tables.scheduler)!.context.store.client;
+    let server_id;
+    beforeEach(async () => void (server_id = await tables.server({ started_at: ago(HOUR) })));
+
+    it('stays listed when a stopping server releases its claim', async () => {
+      const claim = { status: 'running', server_id, attempt: 1, started: 1, claimed_at: ago(0), changed_at: ago(0) };
+      await tables.job({ ...since(5 * MINUTE), ...claim });
+      await database().transaction(async (tx) => {
+        const [job] = await runningOn(tx, server_id);
+        endClaims(tx, 'web-1', [{ job, outcome: RELEASED }]);
       });
-    await tables.server({ tasks: { stalled: {}, recent: {}, restarting: {} }, started_at: ago(HOUR) });
-    await reaped('stalled', 5 * MINUTE, MINUTE / 4);
-    await reaped('recent', MINUTE / 3, MINUTE / 4);
-    await reaped('restarting', 5 * MINUTE, -MINUTE);
-    expect(await problems()).to.eql([['TASK_STALLED', 'stalled']]);
+      expect(await problems()).to.eql([STALLED]);
+    });
+
+    it('stays listed when a delayed job moves up to its lane', async () => {
+      await tables.job({ ...since(HOUR), run_at: ago(5 * MINUTE) });
+      expect(await promote(database(), ['mail'])).to.eql([1]);
+      expect(await problems()).to.eql([STALLED]);
+    });
+
+    it('stays listed when its job is replaced, edited or retried', async () => {
+      const { jobs, enqueue } = tables.scheduler;
+      const debounce = () => enqueue('mail', null, { uniqueKey: 7, onDuplicate: 'replace' });
+      const { id } = await debounce();
+      for (const change of [debounce, () => jobs.update(id, { priority: 1 }), () => jobs.retry(id)]) {
+        await tables.query('UPDATE tickrow_jobs SET ?', [since(5 * MINUTE)]);
+        await change();
+        expect(await problems()).to.eql([STALLED]);
+      }
+    });
+
+    it('stays listed when another job fails with its dependency', async () => {
+      await tables.job(since(5 * MINUTE));
+      await tables.job({ status: 'failed' });
+      expect(await problems()).to.eql([STALLED]);
+      await tables.job({ status: 'failed', server_id });
+      expect(await problems()).to.eql([]);
+    });
+
+    it('ends when a workflow has started, and now waits', async () => {
+      await tables.job(since(5 * MINUTE));
+      await tables.job({ status: 'waiting' });
+      expect(await problems()).to.eql([STALLED]);
+      await tables.job({ status: 'waiting', suspended: 1, server_id });
+      expect(await problems()).to.eql([]);
+    });
+
+    it('is not hidden by older jobs of a paused group', async () => {
+      await tables.scheduler.groups.pause('mail', 'acme');
+      await tables.insert('jobs', Array(1500).fill({ task: 'mail', group: 'acme', ...since(HOUR) }));
+      await tables.job({ group: 'initech' });
+      expect(await problems()).to.eql([]);
+      await tables.job({ group: 'globex', ...since(5 * MINUTE) });
+      expect(await problems()).to.eql([STALLED]);
+    });
+
+    it('is not hidden by an older job that waits for its key', async () => {
+      await tables.task('mail', { ordered: { onFailure: 'block' } }, { failure_blocks_key: 1 });
+      const failed = await tables.job({ status: 'failed', concurrency_key: 'a', started: 1, ...since(HOUR) });
+      await tables.job({ concurrency_key: 'a', held: 1, ...since(HOUR) });
+      expect(await problems()).to.eql([['KEY_BLOCKED', failed]]);
+      await tables.job({ concurrency_key: 'b', ...since(5 * MINUTE) });
+      expect(await problems()).to.eql([STALLED, ['KEY_BLOCKED', failed]]);
+    });
+
+    it('is not hidden by many other tasks that are at their limits', async () => {
+      const limited = Array.from({ length: 25 }, (_, index) => `import-${index}`);
+      const tasks = Object.fromEntries(limited.map((name) => [name, {}]));
+      await tables.server({ name: 'web-2', tasks, started_at: ago(HOUR) });
+      for (const task of limited) {
+        await tables.task(task, { concurrency: 1 });
+        for (const status of ['running', 'pending']) await tables.job({ task, status, ...since(5 * MINUTE) });
+      }
+      await tables.job(since(5 * MINUTE));
+      expect(await problems()).to.eql([STALLED]);
+    });
   });
 
   it('lists the task of a job that an open transaction keeps from a running server', async () => {
