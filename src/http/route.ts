@@ -47,6 +47,9 @@ export const route = <Query, Body, Operation extends string>(
 
 export const changes = ({ method, readOnly }: Route) => method !== 'get' && !readOnly;
 
+/** A URL drops the segments "." and "..", even escaped. So those names come with a space, which no name ends in. */
+const nameIn = (segment: string) => decodeURIComponent(segment).replace(/^(\.\.?) $/, '$1');
+
 /** `path` is still percent-encoded. A route with no parameter wins over one that has one. */
 export function findRoute(routes: Route[], method: string, path: string): { route: Route; target?: string } {
   const segments = path.replace(/\/$/, '').split('/');
@@ -61,7 +64,7 @@ export function findRoute(routes: Route[], method: string, path: string): { rout
   const match = matches.find(({ target }) => target === undefined) ?? matches[0];
   if (!match) throw new Refusal('NOT_FOUND', `There is no route ${method} api${path}. api/openapi.json lists them all`);
   try {
-    return { route: match.route, target: match.target && decodeURIComponent(match.target) };
+    return { route: match.route, target: match.target && nameIn(match.target) };
   } catch {
     throw new Refusal('INVALID_ARGUMENT', 'The URL has a broken escape: write % as %25');
   }

@@ -34,6 +34,15 @@ describe('the dashboard’s schedules', () => {
     expect(await tables.scheduler.jobs.get(failed)).to.include({ status: 'pending' });
   });
 
+  it('opens the schedules named "." and ".."', async () => {
+    const page = await open();
+    for (const name of ['.', '..']) {
+      await tables.schedule(name, { payload: JSON.stringify(`of ${name}!`) });
+      await visit(page, `schedules/${name}`);
+      await see(card(page, 'Payload'), `of ${name}!`);
+    }
+  });
+
   it('says that the host has redacted a payload', async () => {
     await tables.schedule('report', { payload: '{"card":"4242"}' });
     const page = await open('schedules/report', { redact: () => ({ card: '****' }) });

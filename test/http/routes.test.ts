@@ -34,6 +34,17 @@ describe('the REST routes', () => {
         expect(changes()[0]).to.include({ notification: 'paid:1' }).and.not.have.property('name');
       });
 
+      it('reaches the names "." and ".." with a space after them, which keeps them in the path', async () => {
+        for (const name of ['.', '..']) {
+          await api.answer(201, `PUT schedules/${name}%20`, { name, task: name, cron: '0 9 * * *' });
+          await api.answer(204, `POST schedules/${name}%20/pause`);
+          expect(await api.answer(200, `GET schedules/${name}%20`)).to.include({ name, paused: true });
+          await api.answer(204, `POST tasks/${name}%20/pause`);
+        }
+        expect((await scheduler.tasks.list()).map(({ name }) => name)).to.eql(['.', '..']);
+        await api.answer(400, 'POST tasks/mail%20/pause');
+      });
+
       it('enqueues a job, explains it, shows its failure, and retries it', async () => {
         const wanted = { task: 'mail', payload: { to: 'ü@example.com' }, uniqueKey: 7, priority: 3 };
         const { id } = await api.answer(201, 'POST jobs', wanted);

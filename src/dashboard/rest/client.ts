@@ -13,9 +13,11 @@ const HEALTH_TIMEOUT = 5000;
 
 const gaveUp = (code: string, detail: string) => new ApiError({ code, detail, status: 0 });
 
+/** A URL would drop the segments "." and "..", so the API takes them with a space. */
+const segmentOf = (name: string) => encodeURIComponent(name.replace(/^\.\.?$/, '$& '));
+
 /** Writes a path with each value as one segment. */
-export const path = (parts: TemplateStringsArray, ...names: string[]) =>
-  String.raw(parts, ...names.map(encodeURIComponent));
+export const path = (parts: TemplateStringsArray, ...names: string[]) => String.raw(parts, ...names.map(segmentOf));
 
 interface Call {
   method?: string;

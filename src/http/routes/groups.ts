@@ -5,7 +5,7 @@ import { groupName, groupOverride } from '../../model/group.ts';
 import type { Scheduler } from '../../scheduler.ts';
 import { route, type Route } from '../route.ts';
 
-// A group is named in the body, since a path cannot hold null, "." or "..".
+// A group is named in the body, since a path cannot hold null.
 const group = groupName.describe('Its name, or null for the jobs that have none');
 
 const SWITCHES = [
