@@ -34,6 +34,24 @@ describeTogether('live periods beside a schedule’s other jobs', (scenario) => 
     });
   }
 
+  scenario('does not start a period that was put off beside the one that overtook it', async (cluster) => {
+    const gate = createGate();
+    const { schedules, jobs } = await cluster.start((s) => s.handle('other', () => {}));
+    await schedules.put({ name: 's', task: 't', cron: EVERY_SECOND, overlap: 'wait' });
+    await until(async () => (await cluster.count(`status = 'pending'`)) === 2);
+    await schedules.pause('s');
+    const first = String((await cluster.query('SELECT MIN(id) AS id FROM tickrow_jobs'))[0].id);
+    await jobs.update(first, { delay: '1h' });
+    await cluster.start((s) => s.handle('t', gate.handler));
+    await until(() => gate.entered.length);
+
+    await jobs.retry(first);
+    await until(() => cluster.count(`id = ${first} AND (held OR status = 'running')`));
+    expect((await cluster.job(first)).status).to.equal('pending');
+    gate.open();
+    await cluster.reaches(first, 'done');
+  });
+
   for (const remade of [false, true]) {
     scenario(`runs once a misspelt task is ${remade ? 'deleted and made again' : 'corrected'}`, async (cluster) => {
       const server = await cluster.start((s) => s.handle('report', () => {}));

@@ -34,8 +34,8 @@ export async function updateJob(tx: Transaction, id: string, update: JobUpdate):
     ...(payload !== undefined && { payload, validated, deferred_at: null }),
     priority,
     run_at: delay === 0 ? NOW : runAtOf(update),
-    // These put a pending job in the lane of its new time and priority.
-    ...(job.status === 'pending' && { changed_at: NOW, held: 0 }),
+    // These put a pending job in the lane of its new time and priority. A later period may then take its key first.
+    ...(job.status === 'pending' && { changed_at: NOW, held: 0, unopposed: 0 }),
   }).flatMap(([name, value]) => (value === undefined ? [] : sql`${raw(name)} = ${value}`));
   if (columns.length) tx.later(sql`UPDATE ${tx.tables.jobs} SET ${columns} WHERE id = ${idOf(id)}`);
   return { changed: [id], refused };
