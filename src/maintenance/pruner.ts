@@ -63,10 +63,10 @@ export function createPruner({ store, clock }: Context, faults: Faults): () => P
         const { ms, periodsOnly } = retentionOf(settings?.keep, status);
         if (ms === null || !settings) return [];
         // It blocks its key until an operator has dealt with it.
-        if (status === 'failed' && settings.ordered?.onFailure === 'block') return [];
+        const sparesKeyed = status === 'failed' && settings.ordered?.onFailure === 'block';
         // A job that is deleted as it succeeds leaves the pruner next to nothing.
         interval = Math.min(interval, ms === 0 && status === 'done' ? 10 * SECOND : Math.max(ms, SECOND));
-        return (row[status] ?? -1) >= ms ? { task: row.name, status, olderThan: ms, periodsOnly } : [];
+        return (row[status] ?? -1) >= ms ? { task: row.name, status, olderThan: ms, periodsOnly, sparesKeyed } : [];
       });
     });
   }

@@ -123,6 +123,19 @@ describe('pruning', () => {
     await until(async () => (await stage.count()) === 0);
   });
 
+  it('spares only those failed jobs of an ordered task that block a key', async () => {
+    await plant([
+      ['t', 'failed', 2],
+      ['t', 'failed', 3],
+      ['t', 'failed', 4, 's'],
+    ]);
+    await stage.query(`UPDATE tickrow_jobs SET concurrency_key = 'k' WHERE payload <> 't failed 2'`);
+    const server = stage.scheduler({ keep: { failed: '1d' } });
+    server.handle(defineTask('t', { ordered: true }), () => {});
+    await server.runUntilIdle();
+    expect(await left()).to.deep.equal(['t failed 3']);
+  });
+
   it('deletes a job as it succeeds under keep: { done: 0 }, with its records', async () => {
     const task = defineTask('t', { backoff: 0 });
     const handler = (how, job) => {

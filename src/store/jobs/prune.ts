@@ -28,6 +28,8 @@ export interface Expiry {
   status: FinishedStatus;
   olderThan: number;
   periodsOnly: boolean;
+  /** Jobs that have a concurrencyKey stay, unless they are periods. */
+  sparesKeyed?: boolean;
   from?: Position;
 }
 
@@ -39,7 +41,10 @@ interface Pruned {
   refused?: unknown;
 }
 
-type Row = Position & Deletion & { children: number; isPeriod: number };
+type Row = Position & Deletion & { children: number; isPeriod: number; hasKey: number };
+
+const mayGo = ({ periodsOnly, sparesKeyed }: Expiry, row: Row) =>
+  row.isPeriod || !(periodsOnly || (sparesKeyed && row.hasKey));
 
 /** Deletes one batch of expired jobs, by the queue index. A batch that is refused is halved until one job is to blame. */
 export async function pruneBatch(db: Database, expiry: Expiry, count = BATCH): Promise<Pruned> {
@@ -49,7 +54,8 @@ export async function pruneBatch(db: Database, expiry: Expiry, count = BATCH): P
     const pruned = await db.transaction(async (tx) => {
       const locked = await lockExpired(tx, expiry, count);
       [rows = []] = batches(locked, count, recordsOf, RECORDS_PER_BATCH);
-      keyed = await deleteUnneeded(tx, expiry.periodsOnly ? rows.filter((row) => row.isPeriod) : rows, []);
+      const expired = rows.filter((row) => mayGo(expiry, row));
+      keyed = await deleteUnneeded(tx, expired, []);
       return { reached: after(rows.at(-1)), more: locked.length === count || rows.length < locked.length };
     });
     if (keyed.length) await db.transaction((tx) => deleteWithKeys(tx, expiry, keyed));
@@ -64,7 +70,8 @@ export async function pruneBatch(db: Database, expiry: Expiry, count = BATCH): P
 
 const after = (row: Position | undefined) => row && { lane: row.lane, at: row.at, id: String(BigInt(row.id) + 1n) };
 
-const COLUMNS = sql`id, lane, ${AT} AS at, has_records, history_rows, has_steps, children, schedule IS NOT NULL AS isPeriod`;
+const COLUMNS = sql`id, lane, ${AT} AS at, has_records, history_rows, has_steps, children, schedule IS NOT NULL AS isPeriod,
+  concurrency_key IS NOT NULL AS hasKey`;
 
 const isExpired = ({ task, status, olderThan }: Expiry) =>
   sql`status = ${status} AND task = ${task} AND lane = 0 AND lane_at <= ${fromNow(-olderThan)}`;
