@@ -136,6 +136,26 @@ describe('pruning', () => {
     expect(await left()).to.deep.equal(['t failed 3']);
   });
 
+  it('keeps the dependencies of a failed job, which a retry reads again', async () => {
+    let broken = true;
+    const server = stage.scheduler({ keep: { done: 0 } });
+    server.handle('part', (n) => n);
+    server.handle(defineTask('sum', { keep: { done: '1d' } }), async (_, job) => {
+      let sum = 0;
+      for await (const { result } of job.dependencies()) sum += result as number;
+      return broken ? job.fail('no') : sum;
+    });
+    const parts = await server.enqueueMany('part', [1, 2, 3]);
+    const { id } = await server.enqueue('sum', null, { dependsOn: parts.map((part) => part.id) });
+    // Each run begins by pruning.
+    const runAndPrune = () => server.runUntilIdle().then(() => server.runUntilIdle());
+    await runAndPrune();
+    broken = false;
+    await server.jobs.retry(id);
+    await runAndPrune();
+    expect([(await stage.row(id)).result, await stage.count()]).to.deep.equal(['6', 1]);
+  });
+
   it('deletes a job as it succeeds under keep: { done: 0 }, with its records', async () => {
     const task = defineTask('t', { backoff: 0 });
     const handler = (how, job) => {

@@ -41,7 +41,7 @@ interface Pruned {
   refused?: unknown;
 }
 
-type Row = Position & Deletion & { children: number; isPeriod: number; hasKey: number };
+type Row = Position & Deletion & { status: FinishedStatus; children: number; isPeriod: number; hasKey: number };
 
 const mayGo = ({ periodsOnly, sparesKeyed }: Expiry, row: Row) =>
   row.isPeriod || !(periodsOnly || (sparesKeyed && row.hasKey));
@@ -70,7 +70,7 @@ export async function pruneBatch(db: Database, expiry: Expiry, count = BATCH): P
 
 const after = (row: Position | undefined) => row && { lane: row.lane, at: row.at, id: String(BigInt(row.id) + 1n) };
 
-const COLUMNS = sql`id, lane, ${AT} AS at, has_records, history_rows, has_steps, children, schedule IS NOT NULL AS isPeriod,
+const COLUMNS = sql`id, status, lane, ${AT} AS at, has_records, history_rows, has_steps, children, schedule IS NOT NULL AS isPeriod,
   concurrency_key IS NOT NULL AS hasKey`;
 
 const isExpired = ({ task, status, olderThan }: Expiry) =>
@@ -93,16 +93,18 @@ async function deleteWithKeys(tx: Transaction, expiry: Expiry, ids: RowId[]): Pr
 }
 
 /**
- * A job stays until those that depend on it have finished. One that a step ran stays while a retry could read it.
+ * A job stays until those that depend on it have finished. One that succeeded, or that a step ran, stays while a retry
+ * could read it. Other failures do not, or a chain of them could go only from its end, which debouncing keeps extending.
  * Returns those that stay only because their uniqueKey is not locked.
  */
 async function deleteUnneeded(tx: Transaction, rows: Row[], keyed: string[]): Promise<RowId[]> {
   const { jobs, dependencies } = tx.tables;
   const parents = rows.filter((row) => row.children).map((row) => row.id);
+  const succeeded = rows[0]?.status === 'done';
   const needed = parents.length
     ? await tx.rows<{ id: RowId }>(sql`
         SELECT DISTINCT parent_id AS id FROM ${dependencies} FORCE INDEX (PRIMARY) STRAIGHT_JOIN ${jobs} AS child ON child.id = child_id
-        WHERE ${idIn(parents, 'parent_id')} AND (child.status IN (${UNFINISHED}) OR step > 0 AND child.status <> 'done')`)
+        WHERE ${idIn(parents, 'parent_id')} AND (child.status IN (${UNFINISHED}) OR (step > 0 OR ${succeeded}) AND child.status <> 'done')`)
     : [];
   const kept = new Set(needed.map((parent) => parent.id));
   const doomed = rows.filter((row) => !kept.has(row.id));
