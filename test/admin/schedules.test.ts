@@ -101,6 +101,24 @@ describe('reading schedules', () => {
     expect((await rejectionOf(schedules.periods('c'))).code).to.equal('NOT_FOUND');
   });
 
+  it('counts each period once, wherever a page ends', async () => {
+    const day = (date) => new Date(`2020-03-0${date}T09:00:00Z`);
+    await tables.schedule('report');
+    // The 1st to the 4th succeeded and were pruned, and two of them have been run again.
+    const record = { schedule: 'report', status: 'done', period: day(1), last_period: day(4), periods: 4 };
+    await tables.insert('periods', [record]);
+    for (const date of [1, 3]) await tables.period('report', day(date));
+    // Release 0.1 kept a skipped row when it backfilled.
+    await tables.period('report', day(5), { status: 'skipped', suffix: ' skipped', last_period: day(7), periods: 3 });
+    for (const date of [5, 7]) await tables.period('report', day(date));
+
+    for (const limit of [50, 1, 2, 3, 4, 5]) {
+      const items = await everyItem((cursor) => tables.scheduler.schedules.periods('report', { cursor, limit }));
+      const listed = items.map(({ period, status, count }) => `${period.getUTCDate()}: ${count} ${status}`);
+      expect(listed.join(), `by ${limit}`).to.equal('7: 1 done,5: 1 skipped,5: 1 done,3: 1 done,1: 1 done,1: 2 done');
+    }
+  });
+
   it('marks a triggered period as manual', async () => {
     const { schedules } = tables.scheduler;
     await schedules.put({ name: 'report', task: 'mail', every: '1d' });

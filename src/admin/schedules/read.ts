@@ -19,6 +19,7 @@ import {
   type ScheduleRow,
 } from '../../store/admin/schedules.ts';
 import type { Database } from '../../store/database/session.ts';
+import { keyOfPeriod } from '../../store/schedules/periods.ts';
 import { alreadyRunOf } from '../../store/schedules/rows.ts';
 import { schedulesDeclaredBy, type Servers } from '../cluster/servers.ts';
 import { scheduleQuery, type SchedulePeriod, type SchedulesReadApi, type ScheduleSummary } from './api.ts';
@@ -38,13 +39,13 @@ function periodOf(row: PeriodRow): SchedulePeriod[] {
 
 /**
  * Lists each period once. A rerun has a job beside the record of its success, and release 0.1 left a skipped row
- * standing when it backfilled its periods.
+ * standing when it backfilled its periods. `around` holds the rows that may override these.
  */
-function periodsOf(rows: PeriodRow[]): SchedulePeriod[] {
-  const all = rows.flatMap(periodOf);
+function periodsOf(rows: PeriodRow[], around = rows): SchedulePeriod[] {
+  const all = around.flatMap(periodOf);
   const rank = ({ jobId, status }: SchedulePeriod) =>
     status === 'skipped' ? 0 : jobId ? 3 : status === 'done' ? 2 : 1;
-  return all.flatMap((item) => {
+  return rows.flatMap(periodOf).flatMap((item) => {
     if (rank(item) === 3) return item;
     const overriding = all.filter(
       (other) =>
@@ -53,6 +54,14 @@ function periodsOf(rows: PeriodRow[]): SchedulePeriod[] {
     const count = overriding.reduce((left, other) => left - other.count, item.count);
     return count > 0 ? { ...item, count } : [];
   });
+}
+
+/** The rows within the time that this page's records and skipped rows span, since some may be on other pages. */
+async function readAround(db: Database, name: string, page: PeriodRow[]): Promise<PeriodRow[]> {
+  const spans = page.filter(({ id, status }) => id === null || status === 'skipped');
+  if (spans.length === 0) return [];
+  const end = Math.max(...spans.map(({ period, lastPeriod }) => (lastPeriod ?? period).getTime()));
+  return readPeriods(db, [name], MOST_PERIODS_IN_A_PAGE, { from: spans.at(-1)!.period, before: keyOfPeriod(end + 1) });
 }
 
 /** A rule that was edited by hand, or names a zone that this Node lacks, is shown as such. */
@@ -134,12 +143,12 @@ export function createSchedulesRead(db: Database, servers: Servers): SchedulesRe
     async periods(given, page = {}) {
       const name = validate(scheduleName, given, 'schedules.periods');
       const { cursor, limit } = validate(pageQuery, page, 'schedules.periods');
-      const rows = await readPeriods(db, [name], limit + 1, readCursor(z.string(), cursor));
+      const rows = await readPeriods(db, [name], limit + 1, { before: readCursor(z.string(), cursor) });
       if (rows.length === 0 && !cursor && (await readSchedules(db, [], { name, limit: 1 })).length === 0) {
         throw notFound('schedule', name);
       }
       const { items, next } = pageOf(rows, limit);
-      return { items: periodsOf(items), next };
+      return { items: periodsOf(items, await readAround(db, name, items)), next };
     },
 
     lastSuccesses: () => readLastSuccesses(db),

@@ -31,9 +31,15 @@ export function newestFirst(db: Session): Walk {
 }
 
 /** The end of a select from the keys table: a schedule's periods, the latest first. */
-export function latestPeriodKeys(db: Session, schedule: string, before: string | undefined, count: number): Sql {
+export function latestPeriodKeys(
+  db: Session,
+  schedule: string,
+  before: string | undefined,
+  count: number,
+  from = '',
+): Sql {
   return sql`FROM ${db.tables.keys} FORCE INDEX (PRIMARY)
-    WHERE kind = 'period' AND scope = ${schedule} ${before === undefined ? EMPTY : sql`AND name < ${before}`}
+    WHERE kind = 'period' AND scope = ${schedule} AND name >= ${from} ${before === undefined ? EMPTY : sql`AND name < ${before}`}
     ORDER BY name DESC LIMIT ${count}`;
 }
 

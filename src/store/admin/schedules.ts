@@ -4,7 +4,7 @@ import { UNFINISHED, type JobStatus } from '../../model/status.ts';
 import type { RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { EMPTY, fromNow, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
-import { keyOfPeriod, periodOfKey } from '../schedules/periods.ts';
+import { keyOfPeriod } from '../schedules/periods.ts';
 import { allOf, holdsText, SHORT_ERROR, STARTED_AT } from './job-rows.ts';
 import { latestPeriodKeys } from './job-walks.ts';
 import { unionRows } from './queue-index.ts';
@@ -48,7 +48,7 @@ export interface ScheduleConditions {
 
 export interface PeriodRow {
   schedule: string;
-  /** Its row in the keys table, or what that would be. */
+  /** Its place in the order: its name in the keys table, or `nameOfRecord`. */
   name: string;
   /** Null for a row of the periods table. */
   id: RowId | null;
@@ -145,8 +145,27 @@ export function readLastSuccesses(db: Session): Promise<{ name: string; lastSucc
   return db.rows(sql`SELECT name, last_success_at AS lastSuccessAt FROM ${db.tables.schedules} ORDER BY name`);
 }
 
+/** Sorts just below every key of the same period, so that a page can end between a job and a record of its period. */
+const nameOfRecord = (period: Date) => keyOfPeriod(period.getTime()).replace('Z', '');
+
+function recordsBefore(name: string): Sql {
+  const [time, ofJob] = name.split('Z');
+  return sql`period ${raw(ofJob === undefined ? '<' : '<=')} ${new Date(Date.parse(`${time}Z`) || 0)}`;
+}
+
+interface PeriodBounds {
+  /** The name of a row. */
+  before?: string;
+  from?: Date;
+}
+
 /** For each of these schedules, the latest `count` periods that have a job, and as many from the periods table. */
-export async function readPeriods(db: Session, schedules: readonly string[], count: number, before?: string) {
+export async function readPeriods(
+  db: Session,
+  schedules: readonly string[],
+  count: number,
+  { before, from }: PeriodBounds = {},
+) {
   if (count === 0) return [];
   const withJobs = await unionRows<PeriodRow>(
     db,
@@ -154,11 +173,11 @@ export async function readPeriods(db: Session, schedules: readonly string[], cou
       (schedule) => sql`
         SELECT k.scope AS schedule, k.name, k.job_id AS id, j.status, j.period, j.last_period AS lastPeriod, j.periods,
           j.attempt, ${SHORT_ERROR} AS error, ${STARTED_AT} AS startedAt, j.changed_at AS changedAt
-        FROM (SELECT scope, name, job_id ${latestPeriodKeys(db, schedule, before, count)}) k
+        FROM (SELECT scope, name, job_id ${latestPeriodKeys(db, schedule, before, count, from && nameOfRecord(from))}) k
         LEFT JOIN ${db.tables.jobs} j ON j.id = k.job_id`,
     ),
   );
-  const upTo = before === undefined ? EMPTY : sql`AND period < ${new Date(periodOfKey(before) || 0)}`;
+  const inBounds = allOf(before !== undefined && recordsBefore(before), from && sql`period >= ${from}`);
   const records = await unionRows<Omit<PeriodRow, 'name'>>(
     db,
     schedules.map(
@@ -166,9 +185,9 @@ export async function readPeriods(db: Session, schedules: readonly string[], cou
         SELECT schedule, NULL AS id, status, period, last_period AS lastPeriod, periods, 0 AS attempt, error,
           NULL AS startedAt, NULL AS changedAt
         FROM ${db.tables.periods} FORCE INDEX (PRIMARY)
-        WHERE schedule = ${schedule} AND status <> 'accounted' ${upTo} ORDER BY period DESC LIMIT ${count}`,
+        WHERE schedule = ${schedule} AND status <> 'accounted' AND ${inBounds} ORDER BY period DESC LIMIT ${count}`,
     ),
   );
-  const named = records.map((row) => ({ ...row, name: keyOfPeriod(row.period.getTime()) }));
+  const named = records.map((row) => ({ ...row, name: nameOfRecord(row.period) }));
   return [...withJobs, ...named].sort((a, b) => (a.name < b.name ? 1 : a.name > b.name ? -1 : 0));
 }
