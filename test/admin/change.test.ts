@@ -107,6 +107,17 @@ describe('jobs.retry, cancel and remove', () => {
     expect(await tally()).to.eql({ 'mail cancelled': 600, 'mail pending': 2 });
   });
 
+  it('cancels by key only the job that the key finds, and not the one that it was to follow', async () => {
+    const { jobs, enqueue } = tables.scheduler;
+    const debounce = async () => (await enqueue('mail', null, { uniqueKey: 7, onDuplicate: 'replace' })).id;
+    const first = await debounce();
+    await tables.query("UPDATE tickrow_jobs SET status = 'running', server_id = 9, started = 1, attempt = 1");
+    const successor = await debounce();
+    expect((await jobs.list({ key: 7 })).items.map(({ id }) => id)).to.eql([successor]);
+    expect(await jobs.cancel({ key: 7 })).to.include({ changed: 1, stopping: 0 });
+    expect(await jobs.get(first)).to.include({ cancelRequested: false });
+  });
+
   it('asks a running job to stop, and counts it once', async () => {
     const id = await tables.job({ status: 'running', server_id: await tables.server() });
     expect(await tables.scheduler.jobs.cancel({ all: true })).to.include({ changed: 1, refused: 0, stopping: 1 });

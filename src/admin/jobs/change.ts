@@ -96,7 +96,8 @@ async function* select(db: Session, filter: JobConditions, except: Set<string>, 
       const ids = found.map(({ after }) => String(after.id)).filter((id) => !except.has(id));
       yield* ids.length === 0 ? [[]] : batches(ids, BATCH);
     }
-    if (result.changed === before) return;
+    // No job slips behind a search by key, and a cancelled successor gives its key back to a job that was not meant.
+    if (result.changed === before || filter.key !== undefined) return;
   }
 }
 
