@@ -17,7 +17,7 @@ export function integer(text: string): number {
   return Number(text);
 }
 
-/** A bare number would be milliseconds, where someone at a terminal means seconds or minutes. */
+/** The API refuses a bare number too, but advises milliseconds, which only a program can pass. */
 export function withUnit(text: string): string {
   if (Number(text) > 0) throw new InvalidArgumentError('Add a unit, as in 30s or 10m.');
   return text;

@@ -5,7 +5,7 @@ import { name } from '../../model/name.ts';
 import { quote } from '../../model/text.ts';
 import { choice, validate, wholeNumber } from '../../model/validate.ts';
 
-// A bare number would be milliseconds, where whoever writes a crontab means seconds or minutes.
+// `scheduler.cron` refuses a bare number too, but advises milliseconds, which only a program can pass.
 const duration = z.string().refine((text) => !(Number(text) > 0), 'add a unit, as in 30s or 10m');
 const count = wholeNumber(1, 1_000_000_000);
 

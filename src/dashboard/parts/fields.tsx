@@ -48,7 +48,7 @@ export function readInteger(values: Values, field: string): number | undefined {
   return Number(text.replaceAll(',', ''));
 }
 
-/** The API would read a bare number as milliseconds, which nobody means in a form. */
+/** The API refuses a bare number too, but not always under the name of the form's field. */
 export function withUnit(duration: string | undefined, field?: string): string | undefined {
   if (Number(duration) > 0) throw new FormError(`Add a unit, as in ${duration}s or ${duration}m.`, { field });
   return duration;
