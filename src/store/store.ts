@@ -54,8 +54,8 @@ export function openStore(options: {
   const { tablePrefix } = options;
   const settings = readSettings(options.database);
   const connect = async (timeouts: Timeouts) => Connection.open(await settings.access(), timeouts);
-  const forHost = () => ({ pool: new Pool(2, () => connect(CLIENT)), lockWaits: new LockWaits() });
-  const [client, leases] = [forHost(), forHost()];
+  const client = { pool: new Pool(3, () => connect(CLIENT), 1), lockWaits: new LockWaits() };
+  const leases = { pool: new Pool(2, () => connect(CLIENT)), lockWaits: new LockWaits() };
   const enginePool = new Pool(batchingFor(options.concurrency ?? 1).connections, () => connect(ENGINE));
   const watchPool = new Pool(2, async () => {
     const connection = await connect(ENGINE);

@@ -1,8 +1,9 @@
 import { expect } from 'chai';
+import { internalsOf } from '../../src/scheduler.ts';
 import { LockWaits } from '../../src/store/database/lock-waits.ts';
 import { cleanup } from '../support/database.ts';
 import { until } from '../support/until.ts';
-import { idsOf, range, useStage } from './stage.ts';
+import { idsOf, latch, range, useStage } from './stage.ts';
 
 describe('calls that an open transaction blocks', () => {
   const stage = useStage();
@@ -41,6 +42,19 @@ describe('calls that an open transaction blocks', () => {
     fail(new Error('It is over'));
     await first.catch(() => {});
     expect(await mayNotWait()).to.equal(false);
+  });
+
+  it('leave a connection for plain jobs, however long they keep theirs', async () => {
+    const producer = stage.scheduler();
+    const { client } = internalsOf.get(producer)!.context.store;
+    const [holding, over] = [[], latch()];
+    const blocked = range(10).map(() => client.transaction(() => (holding.push(1), over.opened)));
+    cleanup(() => (over.open(), Promise.all(blocked)));
+    await until(() => holding.length === 2);
+
+    await producer.enqueue('other');
+    await producer.enqueueMany('other', range(3));
+    expect([holding.length, await stage.count(`task = 'other'`)]).to.deep.equal([2, 4]);
   });
 
   it('hold up nobody when they want one key', async () => {

@@ -35,14 +35,17 @@ function isPassing(error: unknown, tries: number, wait: boolean): boolean {
 export function createDatabase({ pool, tables, lockWaits, gate, onReadOnly }: Wiring): Database {
   let latest: Connection | undefined;
 
-  async function use<T>(work: (connection: Connection, nowait: boolean) => Promise<T>, wait = true): Promise<T> {
+  async function use<T>(
+    work: (connection: Connection, nowait: boolean) => Promise<T>,
+    { wait = true, quick = false } = {},
+  ): Promise<T> {
     const opening = gate?.();
     if (opening) await opening;
     const once: Try<T> = async (start) => {
-      let connection = await pool.acquire();
+      let connection = await pool.acquire(quick);
       while (connection.doubtful && !(await connection.ping())) {
         pool.release(connection);
-        connection = await pool.acquire();
+        connection = await pool.acquire(quick);
       }
       latest = connection;
       try {
@@ -72,15 +75,18 @@ export function createDatabase({ pool, tables, lockWaits, gate, onReadOnly }: Wi
     rows: one,
     run: one,
     transaction: (work, options) =>
-      use((connection, nowait) => transact(connection, { tables, nowait }, work), options?.wait),
+      use((connection, nowait) => transact(connection, { tables, nowait }, work), options),
     facts: async () => latest?.facts ?? use(async (connection) => connection.facts),
     get maxStatementBytes() {
       return latest?.maxStatementBytes ?? FIRST_STATEMENT_BYTES;
     },
     insert: (statement) =>
-      use(async (connection) => {
-        const [{ insertId }] = (await connection.send([statement])) as [Changes];
-        return { first: insertId, step: connection.facts.idStep };
-      }),
+      use(
+        async (connection) => {
+          const [{ insertId }] = (await connection.send([statement])) as [Changes];
+          return { first: insertId, step: connection.facts.idStep };
+        },
+        { quick: true },
+      ),
   };
 }

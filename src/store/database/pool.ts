@@ -11,6 +11,8 @@ export interface Pooled {
 }
 
 interface Waiter<Connection> {
+  /** Rises with each call. */
+  ticket: number;
   resolve(connection: Connection): void;
   reject(error: unknown): void;
 }
@@ -18,12 +20,17 @@ interface Waiter<Connection> {
 /**
  * Opens connections on demand, up to `size`. Unlike mysql2's pool it keeps no process alive, and when the database cannot be
  * reached it tells everyone who is waiting at once, where that one lets each of them try in turn.
+ *
+ * `reserved` of its connections are for quick work only, which so never queues behind work that is slow or blocked.
  */
 export class Pool<Connection extends Pooled> {
   readonly #idle: Connection[] = [];
   readonly #lent = new Set<Connection>();
+  readonly #lentForSlow = new Set<Connection>();
   readonly #stale = new WeakSet<Connection>();
-  readonly #waiters: Waiter<Connection>[] = [];
+  readonly #quick: Waiter<Connection>[] = [];
+  readonly #slow: Waiter<Connection>[] = [];
+  #tickets = 0;
   #opening = 0;
   #generation = 0;
   #lendings = 0;
@@ -31,22 +38,24 @@ export class Pool<Connection extends Pooled> {
   constructor(
     private readonly size: number,
     private readonly open: () => Promise<Connection>,
+    private readonly reserved = 0,
   ) {}
 
   /** How many are waiting for a connection. */
   get waiting(): number {
-    return this.#waiters.length;
+    return this.#quick.length + this.#slow.length;
   }
 
-  acquire(): Promise<Connection> {
+  acquire(quick = false): Promise<Connection> {
     return new Promise((resolve, reject) => {
-      this.#waiters.push({ resolve, reject });
+      (quick ? this.#quick : this.#slow).push({ ticket: ++this.#tickets, resolve, reject });
       this.#serve();
     });
   }
 
   release(connection: Connection): void {
     this.#lent.delete(connection);
+    this.#lentForSlow.delete(connection);
     if (this.#stale.has(connection)) connection.close();
     else this.#idle.push(connection);
     this.#serve();
@@ -67,19 +76,27 @@ export class Pool<Connection extends Pooled> {
     for (const connection of this.#lent) connection.destroy(error);
   }
 
+  /** How many of those who wait for slow work may have a connection now. */
+  get #slowToServe(): number {
+    return Math.min(this.#slow.length, this.size - this.reserved - this.#lentForSlow.size);
+  }
+
   #serve(): void {
-    while (this.#waiters.length && this.#idle.length) {
+    while (this.#quick.length + this.#slowToServe > 0 && this.#idle.length) {
       const connection = this.#idle.pop()!;
       if (connection.usable) this.#lend(connection);
       else connection.close();
     }
-    while (this.#opening < this.#waiters.length && this.#opening + this.#lent.size < this.size) void this.#grow();
+    const wanted = Math.min(this.#quick.length + this.#slowToServe, this.size - this.#lent.size);
+    while (this.#opening < wanted) void this.#grow();
   }
 
   #lend(connection: Connection): void {
+    const slow = this.#slowToServe > 0 && this.#slow[0]!.ticket < (this.#quick[0]?.ticket ?? Infinity);
+    if (slow) this.#lentForSlow.add(connection);
     this.#lent.add(connection);
     this.#lendings++;
-    this.#waiters.shift()!.resolve(connection);
+    (slow ? this.#slow : this.#quick).shift()!.resolve(connection);
   }
 
   async #grow(): Promise<void> {
@@ -102,6 +119,6 @@ export class Pool<Connection extends Pooled> {
   }
 
   #rejectAll(error: unknown): void {
-    for (const waiter of this.#waiters.splice(0)) waiter.reject(error);
+    for (const waiter of [...this.#quick.splice(0), ...this.#slow.splice(0)]) waiter.reject(error);
   }
 }

@@ -49,6 +49,9 @@ export interface Database extends Session {
   facts(): Promise<ServerFacts>;
   /** As `Transaction.maxStatementBytes`, by the connection last used. Just under 1 MiB before the first. */
   readonly maxStatementBytes: number;
-  /** Commits one INSERT, and returns the first id and the step to the next, which does not hold on Galera. */
+  /**
+   * Commits one INSERT, and returns the first id and the step to the next, which does not hold on Galera. It needs no
+   * row's lock, so it may use a connection that the pool has reserved for quick work.
+   */
   insert(statement: Sql): Promise<{ first: number | string; step: number }>;
 }
