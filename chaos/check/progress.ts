@@ -122,7 +122,7 @@ export const callsGoThrough: Rule = function* (evidence) {
     const causes = (task === 'thawed' ? ofTheWay : faults).filter(matters);
     if (rejected && !causes.some((fault) => overlaps(fault, call))) yield `${ref} failed with: ${rejected.message}`;
     if (call.to - call.from > CALL_WITHIN && calmTime(call, all.filter(matters)) > CALL_WITHIN) {
-      yield `${ref} took ${Math.round(call.to - call.from)} ms to enqueue a ${task} job`;
+      yield `${ref} took ${Math.round(call.to - call.from)} ms from ${Math.round(at)} to enqueue a ${task} job`;
     }
   }
   for (const { life, lock, since, at } of evidence.lapses) {

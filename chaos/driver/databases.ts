@@ -118,6 +118,9 @@ export async function startDatabases(
     session,
     rows: <Row>(sql: string) => session((send) => send<Row>(sql)),
 
+    /** Commits a row as the app does, binary log and all. Root could write to a read-only server, and break replication. */
+    probe: () => inSession(appUrl(), (send) => send('INSERT INTO probes VALUES ()')),
+
     /** Puts their clock `CLOCK_STEP` ahead of the machine's, or right again. By default it does whichever is a step. */
     async stepClock(forward = !ahead) {
       ahead = forward;

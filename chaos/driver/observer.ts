@@ -20,8 +20,7 @@ export function observe(host: Host, databases: Databases) {
   async function probe() {
     while (!stopped) {
       const from = now();
-      // Root may write to a read-only server, and that would break replication at a failover.
-      await databases.rows('SET sql_log_bin = 0; INSERT INTO probes VALUES ()').catch(() => {});
+      await databases.probe().catch(() => {});
       if (now() - from > SLOW) slow.push({ from, to: now() });
       await sleep(PROBE_EVERY);
     }

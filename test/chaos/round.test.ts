@@ -4,6 +4,8 @@ import { runRound } from '../../chaos/round.ts';
 
 const seed = process.env.CHAOS_SEED ?? '1';
 const play = (options) => runRound({ seed, jobs: 100, keepIn: `.cache/chaos/${Date.now()}`, ...options });
+const timeline = ({ faults }) =>
+  faults.map(({ from, to, host = '-', name, detail = '' }) => `\n${from}-${to} ${host} ${name} ${detail}`).join('');
 const rulesBroken = (round) => [...new Set(round.violations.map(({ rule }) => rule))];
 
 describe('a cluster under faults', function () {
@@ -12,7 +14,7 @@ describe('a cluster under faults', function () {
   it('keeps every guarantee through each kind of fault that can share a round', async () => {
     const round = await play({ jobs: 5000, faults: MIXED.length, ms: 25_000 });
 
-    expect(round.violations.slice(0, 20)).to.deep.equal([]);
+    expect(round.violations.slice(0, 20), timeline(round)).to.deep.equal([]);
     expect(round.faults.map(({ name }) => name)).to.have.members(MIXED);
     expect(round.figures.jobs).to.be.at.least(5000);
     const figures = [
