@@ -11,6 +11,7 @@ const TABLES = {
   number INT UNSIGNED NOT NULL COMMENT 'From 1, in the order that the handler reached them',
   settled INT UNSIGNED NULL COMMENT 'Internal. From 1, in the order that they ended, which a replay keeps',
   began_after INT UNSIGNED NOT NULL COMMENT 'Internal. The last step that the handler had seen end when this began',
+  followed BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. It failed, and the handler then began another step',
   generation INT UNSIGNED NOT NULL COMMENT 'Internal. Part of its idempotency key',
   tries INT UNSIGNED NOT NULL COMMENT 'How often its function has ended',
   value MEDIUMTEXT NULL COMMENT 'JSON',

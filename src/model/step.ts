@@ -25,6 +25,8 @@ export interface StepRecord {
   settled: number | null;
   /** The `settled` of the last step that the handler had seen end when this one began. */
   beganAfter: number;
+  /** 1 if it failed, and the handler then began another step. */
+  followed: number;
   generation: number;
   tries: number;
   /** JSON. */

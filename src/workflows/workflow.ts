@@ -46,6 +46,19 @@ interface Stop {
   outcome?: Outcome;
 }
 
+/** A step that will be tried again. */
+interface Backoff {
+  /** Present if it failed in this run. */
+  failed?: { error: unknown };
+  /** Starts the next try. Present once the backoff is on record. */
+  retry?: () => void;
+}
+
+interface Failure {
+  step: Step;
+  followed?: Promise<void>;
+}
+
 type State =
   | { is: 'running' }
   /** No new step starts, and nothing more is delivered. */
@@ -72,11 +85,9 @@ export class Workflow {
   #deliveries: { step: Step; settled: number; stored: boolean }[] = [];
   #unsorted = false;
   readonly #waits = new Set<Step>();
-  readonly #backoffs = new Set<Step>();
-  /** What starts the next try of each backoff that is on record. */
-  readonly #retries = new Map<Step, () => void>();
-  /** The errors of the steps that failed in this run and will be retried. */
-  readonly #failures = new Map<Step, unknown>();
+  readonly #backoffs = new Map<Step, Backoff>();
+  /** The last failed step that the handler got, until it is on record that another step followed. */
+  #failure?: Failure;
   /** Functions, reads and writes that are under way. */
   #busy = 0;
   #refreshing?: { again: boolean };
@@ -124,8 +135,16 @@ export class Workflow {
       if (record.settled !== null) this.#queue(step, record.settled, true);
       else if (known?.status === 'waiting') this.#waits.add(step);
       else if (known && record.dueIn! > 0) this.#awaitRetry(step);
+      else if (!known && this.#failure) void this.track(this.#follow(this.#failure).then(() => this.#start(step)));
       else this.#start(step);
     });
+  }
+
+  /** Records that the handler goes on from a failure, before it does. A refund that is cut short leaves no other trace. */
+  #follow(failure: Failure): Promise<void> {
+    return (failure.followed ??= this.store.save(this.write(failure.step, { followed: 1 })).then(() => {
+      if (this.#failure === failure) this.#failure = undefined;
+    }));
   }
 
   #start(step: Step): void {
@@ -159,6 +178,7 @@ export class Workflow {
       number: ++this.#lastNumber,
       settled: null,
       beganAfter: this.#lastDelivered,
+      followed: 0,
       generation: this.attempt.job.generation,
       tries: 0,
       value: null,
@@ -264,8 +284,7 @@ export class Workflow {
   async backOff(step: Step, error: unknown, tries: number, delay: number): Promise<void> {
     if (this.#state.is === 'closed') return;
     step.dueAt = this.attempt.clock.now() + delay;
-    this.#backoffs.add(step);
-    this.#failures.set(step, error);
+    this.#backoffs.set(step, { failed: { error } });
     const recorded = JSON.stringify(recordError(error));
     const changes = { status: 'retrying', tries, error: recorded } as const;
     await this.store.save(this.write(step, changes, { after: delay }));
@@ -275,20 +294,21 @@ export class Workflow {
   }
 
   #awaitRetry(step: Step): void {
-    this.#backoffs.add(step);
-    this.#retries.set(
-      step,
-      AsyncResource.bind(() => this.#start(step)),
-    );
+    this.#backoffs.set(step, { ...this.#backoffs.get(step), retry: AsyncResource.bind(() => this.#start(step)) });
   }
 
-  /** A running step may itself be awaiting one of these, and then the run would never end. */
-  #retryOverdue(): void {
-    for (const [step, retry] of this.#retries) {
-      if (step.dueAt + RETRY_OVERDUE > this.attempt.clock.now()) continue;
-      for (const steps of [this.#backoffs, this.#retries, this.#failures]) steps.delete(step);
-      retry();
+  /** A running step may itself be awaiting one of these, and then the run would never end. Returns when the next is overdue. */
+  #retryOverdue(): number {
+    let next = Infinity;
+    for (const [step, { retry }] of this.#backoffs) {
+      const overdueAt = retry ? step.dueAt + RETRY_OVERDUE : Infinity;
+      if (overdueAt > this.attempt.clock.now()) next = Math.min(next, overdueAt);
+      else {
+        this.#backoffs.delete(step);
+        retry!();
+      }
     }
+    return next;
   }
 
   /** Call once a step's wait is stored. Anything that ends it later wakes the job, and this checks whether it has ended already. */
@@ -381,7 +401,7 @@ export class Workflow {
     }
     if (state.is !== 'running' || this.#deliver()) return;
     this.#settleReadyWaits();
-    if (this.#busy > 0) this.#retryOverdue();
+    const retryAt = this.#busy > 0 ? this.#retryOverdue() : undefined;
     this.#cancelTimer?.();
     if (this.#waits.size + this.#backoffs.size === 0) return;
 
@@ -394,7 +414,7 @@ export class Workflow {
       return this.#end({ is: 'suspended', at: this.#idleSince! }, outcome, outcome.value);
     }
     const dueAt = this.#refreshing ? Infinity : earliest(this.#waits);
-    const advanceAt = this.#busy > 0 ? earliest(this.#retries.keys()) + RETRY_OVERDUE : suspendAt;
+    const advanceAt = retryAt ?? suspendAt;
     if (Math.min(dueAt, advanceAt) === Infinity) return;
     const wait = Math.max(1, Math.ceil(Math.min(dueAt, advanceAt) - clock.now()));
     this.#cancelTimer = clock.after(wait, () => (dueAt < advanceAt ? this.refresh() : this.advance()));
@@ -406,6 +426,7 @@ export class Workflow {
     if (!this.#deliveries.at(-1)?.stored) return false;
     const { step, settled } = this.#deliveries.pop()!;
     this.#lastDelivered = Math.max(this.#lastDelivered, settled);
+    if (step.record.status === 'failed' && !step.record.followed) this.#failure = { step };
     step.deliver(step.record);
     this.yield();
     return true;
@@ -443,18 +464,20 @@ export class Workflow {
   }
 
   #suspension(): Outcome {
-    const wait = Math.min(earliest(this.#waits), earliest(this.#backoffs)) - this.attempt.clock.now();
+    const wait = Math.min(earliest(this.#waits), earliest(this.#backoffs.keys())) - this.attempt.clock.now();
     const delay = wait === Infinity ? undefined : Math.min(Math.max(0, Math.ceil(wait)), LONGEST_SUSPENSION);
-    const [failure] = this.#failures;
-    if (!failure) return { kind: 'suspend', delay };
-    return { ...stepFailure(failure[0].record.name, failure[1]), kind: 'retryStep', delay };
+    for (const [step, { failed }] of this.#backoffs) {
+      if (failed) return { ...stepFailure(step.record.name, failed.error), kind: 'retryStep', delay };
+    }
+    return { kind: 'suspend', delay };
   }
 
   /** For a run that is ended early after a step has failed. Steps that could go on do not sit out that one's backoff. */
   #interruption(): Outcome | undefined {
-    if (this.#failures.size === 0) return undefined;
+    const suspension = this.#suspension();
+    if (suspension.kind !== 'retryStep') return undefined;
     const allWait = this.#deliveries.length === 0 && this.#open === this.#waits.size + this.#backoffs.size;
-    return allWait ? this.#suspension() : { ...this.#suspension(), delay: 0 };
+    return allWait ? suspension : { ...suspension, delay: 0 };
   }
 
   #end(state: State, outcome: Outcome | undefined, error: unknown): void {

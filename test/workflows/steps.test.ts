@@ -422,6 +422,33 @@ describe('steps', () => {
       await stage.reaches(id, 'failed');
       await expectRefusal(server.jobs.retry(id), 'CONFLICT', 'went on after its step "ship" failed');
     });
+
+    for (const [how, cutShort] of Object.entries({
+      'job.fail': (job) => job.fail('The card is closed'),
+      'a circular value': () => globalThis,
+    })) {
+      it(`are not retried past a compensation that ${how} left with no record`, async () => {
+        let shipments = 0;
+        const { server, id, result } = await start(async (job) => {
+          const ship = job.step('ship', () => (++shipments > 1 ? 'shipped' : decline()), { maxAttempts: 1 });
+          return ship.catch(() => job.step('refund', () => cutShort(job)));
+        });
+        await stage.reaches(id, 'failed');
+        await expectRefusal(server.jobs.retry(id), 'CONFLICT', 'went on after its step "ship" failed');
+        await server.jobs.retry(id, { from: 'ship' });
+        expect(await result()).to.equal('shipped');
+      });
+    }
+
+    it('have it on record that a compensation follows a failure before that starts, in case of a crash', async () => {
+      const followed = () => stage.count('followed', 'tickrow_steps');
+      const { result } = await start(async (job) => {
+        await job.step('ship', decline, { maxAttempts: 1 }).catch(() => {});
+        const before = await followed();
+        return [before, ...(await Promise.all([job.step('refund', followed), job.step('apologise', followed)]))];
+      });
+      expect(await result()).to.deep.equal([0, 1, 1]);
+    });
   });
 
   it('finish a compensation that a cancellation cut short', async () => {

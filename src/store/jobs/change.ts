@@ -39,13 +39,11 @@ export interface LockedJob {
   has_steps: number;
   hasWaits: number;
   suspended: number;
-  /** It was cancelled on its way, and not after it had failed. */
-  interrupted: number;
 }
 
 export const LOCKED_JOB = sql`
   id, task, status, unique_key, schedule, attempt, server_id, claimed_at, changed_at, children, has_records, history_rows,
-  has_steps, has_waits AS hasWaits, suspended, status = 'cancelled' AND (cancel_requested OR failures = 0) AS interrupted`;
+  has_steps, has_waits AS hasWaits, suspended`;
 
 /** Locks the jobs, waiting for them, and sorts out those that are missing or that `objection` has a reason against. */
 export async function lockJobs(tx: Transaction, ids: string[], objection: (job: LockedJob) => string | undefined) {

@@ -58,7 +58,7 @@ export async function retry(tx: Transaction, ids: string[], from?: string): Prom
   ]);
   const rewinds = new Map<LockedJob, Rewind | string>();
   for (const job of finished.filter(({ has_steps }) => has_steps || from !== undefined)) {
-    const plan = planRewind(job, steps.get(String(job.id)) ?? [], from);
+    const plan = planRewind(job.status, steps.get(String(job.id)) ?? [], from);
     const reopens = typeof plan !== 'string' && job.hasWaits && plan.reopen.length > 0;
     const child = reopens && (await findStoppingChild(tx, job.id, plan.reopen));
     rewinds.set(job, child ? `has a child, job ${child}, that is still stopping: retry once that has ended` : plan);

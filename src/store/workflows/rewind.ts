@@ -1,16 +1,16 @@
+import type { JobStatus } from '../../model/status.ts';
 import type { StepRecord } from '../../model/step.ts';
 import { groupBy } from '../../runtime/groups.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
-import type { LockedJob } from '../jobs/change.ts';
 import { EDGE_STATES, edgesInto } from '../jobs/dependencies.ts';
 
 // What a retry does to the steps of a job, whose row is locked.
 
 const CALLERS_PER_READ = 1000;
 
-type Step = Pick<StepRecord, 'name' | 'status' | 'number' | 'settled' | 'beganAfter'>;
+type Step = Pick<StepRecord, 'name' | 'status' | 'number' | 'settled' | 'beganAfter' | 'followed'>;
 
 export interface Rewind {
   /** Steps from this number on are forgotten, and run again under new keys. */
@@ -22,7 +22,7 @@ export interface Rewind {
 export async function readStepOrder(tx: Transaction, ids: RowId[]): Promise<Map<string, Step[]>> {
   if (ids.length === 0) return new Map();
   const rows = await tx.rows<Step & { id: RowId }>(sql`
-    SELECT job_id AS id, name, status, number, settled, began_after AS beganAfter FROM ${tx.tables.steps}
+    SELECT job_id AS id, name, status, number, settled, began_after AS beganAfter, followed FROM ${tx.tables.steps}
     WHERE job_id IN (${ids.map(idOf)})`);
   return groupBy(rows, (row) => String(row.id));
 }
@@ -36,21 +36,17 @@ export async function readBackingOff(tx: Transaction, ids: RowId[]): Promise<Set
 }
 
 /** Returns the reason, if the job cannot be retried so. */
-export function planRewind(
-  job: Pick<LockedJob, 'status' | 'interrupted'>,
-  steps: Step[],
-  from?: string,
-): Rewind | string {
-  const { status, interrupted } = job;
+export function planRewind(status: JobStatus, steps: Step[], from?: string): Rewind | string {
   const first = steps.find((step) => step.name === from);
   if (from !== undefined && !first) return `has no step ${JSON.stringify(from)}`;
   const forgetFrom = first?.number ?? (status === 'done' ? 1 : undefined);
   const kept = steps.filter((step) => step.number < (forgetFrom ?? Infinity));
-  const lastSeen = kept.reduce((last, step) => Math.max(last, step.beganAfter), first?.beganAfter ?? 0);
+  // A step that was cut short has no record, and only `followed` tells of it.
+  const seenBy = (step: Step) => (step.followed && from === undefined ? step.settled! : step.beganAfter);
+  const lastSeen = kept.reduce((last, step) => Math.max(last, seenBy(step)), first?.beganAfter ?? 0);
   const failed = kept.filter((step) => step.status === 'failed').sort((a, b) => a.settled! - b.settled!);
-  // Nothing has acted on these failures, so undoing them contradicts no later step. A cancellation, though, may have cut
-  // short a step such as a refund, which then left no record.
-  const unseen = interrupted && from === undefined ? [] : failed.filter((step) => step.settled! > lastSeen);
+  // Nothing has acted on these failures, so undoing them contradicts no later step.
+  const unseen = failed.filter((step) => step.settled! > lastSeen);
   if (status === 'failed' && from === undefined && failed.length > 0 && unseen.length === 0) {
     const name = JSON.stringify(failed.at(-1)!.name);
     return `went on after its step ${name} failed, perhaps to undo its work. Pass from: the step to run again, with all after it`;
@@ -111,7 +107,7 @@ export async function rewind(tx: Transaction, id: RowId, { forgetFrom, reopen }:
     const runs = sql`kind IN ('step', 'transactionStep')`;
     tx.later(sql`
       UPDATE ${steps} SET status = IF(${runs}, 'retrying', 'waiting'), wake_at = IF(${runs}, ${NOW}, wake_at), tries = 0,
-        settled = NULL, finished_at = NULL
+        settled = NULL, followed = 0, finished_at = NULL
       WHERE ${mine} AND number IN (${reopen})`);
     // They were dropped when the job ended.
     tx.later(sql`

@@ -37,10 +37,10 @@ export interface Checkpoint {
 }
 
 const COLUMNS = raw(
-  'job_id, name, kind, status, number, settled, began_after, generation, tries, value, error, notification, wake_at, started_at, finished_at',
+  'job_id, name, kind, status, number, settled, began_after, followed, generation, tries, value, error, notification, wake_at, started_at, finished_at',
 );
 
-// A settled step never changes: its commit may have raced with a timeout. `settled` goes last, as the others read it.
+// A settled step's result never changes: its commit may have raced with a timeout. `settled` goes last, as the others read it.
 const UNLESS_SETTLED = raw(
   ['status', 'tries', 'value', 'error', 'finished_at', 'settled']
     .map((column) => `${column} = IF(settled IS NULL, VALUES(${column}), ${column})`)
@@ -48,10 +48,24 @@ const UNLESS_SETTLED = raw(
 );
 
 function rowOf(id: RowId, step: StepWrite): Sql {
-  const { name, kind, status, number, settled, beganAfter, generation, tries, value, error, notification, wake } = step;
+  const {
+    name,
+    kind,
+    status,
+    number,
+    settled,
+    beganAfter,
+    followed,
+    generation,
+    tries,
+    value,
+    error,
+    notification,
+    wake,
+  } = step;
   const wakeAt = wake && ('at' in wake ? new Date(wake.at) : fromNow(wake.after));
-  return sql`(${idOf(id)}, ${name}, ${kind}, ${status}, ${number}, ${settled}, ${beganAfter}, ${generation}, ${tries},
-    ${value}, ${error}, ${notification}, ${wakeAt}, ${fromNow(-Math.round(step.age))}, ${settled === null ? null : NOW})`;
+  return sql`(${idOf(id)}, ${name}, ${kind}, ${status}, ${number}, ${settled}, ${beganAfter}, ${followed}, ${generation},
+    ${tries}, ${value}, ${error}, ${notification}, ${wakeAt}, ${fromNow(-Math.round(step.age))}, ${settled === null ? null : NOW})`;
 }
 
 const isUnsettled = (step: StepRecord) => step.settled === null;
@@ -62,7 +76,8 @@ export function checkpointStatements(tables: Tables, checkpoints: Checkpoint[]):
   const statements = batches(rows, ROWS_PER_STATEMENT, encodedBytes).map(
     (batch) => sql`
       INSERT /* tickrow:checkpoint */ INTO ${tables.steps} (${COLUMNS}) VALUES ${batch}
-      ON DUPLICATE KEY UPDATE wake_at = COALESCE(VALUES(wake_at), wake_at), ${UNLESS_SETTLED}`,
+      ON DUPLICATE KEY UPDATE wake_at = COALESCE(VALUES(wake_at), wake_at), followed = followed OR VALUES(followed),
+        ${UNLESS_SETTLED}`,
   );
 
   const waits = checkpoints.flatMap(({ job, steps }) =>
@@ -117,8 +132,8 @@ interface Row extends StepRecord {
 const childrenOf = (tables: Tables, id: Sql, step: number | Sql, states: readonly string[] = EDGE_STATES) =>
   sql`${tables.dependencies} AS edge FORCE INDEX (child) WHERE state IN (${states}) AND child_id = ${id} AND edge.step = ${step}`;
 
-const STATE = sql`step.name, kind, step.status, number, settled, began_after AS beganAfter, step.generation, tries, notification,
-  wake_at AS wakeAt, CEIL(TIMESTAMPDIFF(MICROSECOND, ${NOW}, wake_at) / 1000) + 0e0 AS dueIn, notice.created_at AS notifiedAt`;
+const STATE = sql`step.name, kind, step.status, number, settled, began_after AS beganAfter, followed, step.generation, tries,
+  notification, wake_at AS wakeAt, CEIL(TIMESTAMPDIFF(MICROSECOND, ${NOW}, wake_at) / 1000) + 0e0 AS dueIn, notice.created_at AS notifiedAt`;
 const WAITS_FOR_CHILDREN = sql`step.status = 'waiting' AND kind IN ('run', 'runMany')`;
 
 const withNotices = ({ steps, notifications }: Tables, on = EMPTY) =>
