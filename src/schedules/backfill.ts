@@ -9,15 +9,18 @@ import { batches } from '../runtime/batches.ts';
 import { readNow } from '../store/clock.ts';
 import { idsOf } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
+import { lockJobs } from '../store/jobs/change.ts';
 import { retry } from '../store/jobs/retry.ts';
 import { listOpenJobs, putLiveFirst, readOpenJobs } from '../store/schedules/open-jobs.ts';
 import { deleteKeys, insertPeriods, periodJob, redefineJobs } from '../store/schedules/periods.ts';
 import { lockPast, writeAccounted, writeRecords, type JobOutcome, type Past } from '../store/schedules/record.ts';
 import { lockSchedule, type ScheduleRow } from '../store/schedules/rows.ts';
+import { findStoppingChild, planRewind, readStepOrder } from '../store/workflows/rewind.ts';
 import { calendarsOf, withdrawOutcomes } from './past.ts';
 
 const MOST_PERIODS = 10_000;
 const MOST_BYTES = 64 << 20;
+const JOBS_PER_RETRY = 1000;
 
 export interface BackfillOptions {
   /** Returns what it would run, and changes nothing. */
@@ -33,8 +36,11 @@ export interface Backfilled {
   runs: Date[];
   /** The job of each, made or retried. None in a dry run. */
   ids: string[];
-  /** How many periods do not run, by reason. `unfinished` ones have a job that is waiting or running. */
-  leftOut: { succeeded: number; unfinished: number };
+  /**
+   * How many periods do not run, by reason. `unfinished` ones have a job that is waiting or running. `refused` ones
+   * have a workflow that cannot simply resume: `jobs.retry` says why.
+   */
+  leftOut: { succeeded: number; unfinished: number; refused: number };
 }
 
 interface Plan {
@@ -58,19 +64,20 @@ export async function backfill(
   const { calendar } = readRule(schedule.rule);
   // Periods from the cursor on are the tick's.
   const range = { first: from, last: Math.min(to, await readNow(tx), (schedule.nextAt?.getTime() ?? Infinity) - 1) };
-  if (range.last < from) return { periods: 0, runs: [], ids: [], leftOut: { succeeded: 0, unfinished: 0 } };
+  if (range.last < from) return { periods: 0, runs: [], ids: [], leftOut: { succeeded: 0, unfinished: 0, refused: 0 } };
 
   const past = await lockPast(tx, schedule.name, range);
   const calendars = calendarsOf(calendar, past);
   const plan = planBackfill(past, range, { calendars, since: schedule.since.getTime(), rerun });
-  const { runs } = plan;
+  const refused = await findRefused(tx, plan);
+  const runs = plan.runs.filter((period) => !refused.has(period));
   if (runs.length > MOST_PERIODS) refuse(runs.length);
   if (runs.length * Buffer.byteLength(schedule.payload ?? '') > MOST_BYTES) refuse(runs.length);
 
-  const ids = dryRun ? [] : await applyBackfill(tx, schedule, past, plan, { range, calendars });
+  const ids = dryRun ? [] : await applyBackfill(tx, schedule, past, { ...plan, runs }, { range, calendars });
   const unfinished = past.jobs.filter(({ status }) => !isFinished(status)).length;
-  const periods = Math.max(calendar.between(range.first, range.last, 0).count, runs.length + unfinished);
-  const leftOut = { succeeded: periods - runs.length - unfinished, unfinished };
+  const periods = Math.max(calendar.between(range.first, range.last, 0).count, plan.runs.length + unfinished);
+  const leftOut = { succeeded: periods - plan.runs.length - unfinished, unfinished, refused: refused.size };
   return { periods, runs: runs.map((period) => new Date(period)), ids, leftOut };
 }
 
@@ -115,6 +122,27 @@ function planBackfill(
   return { runs, reruns, jobs, earlier, owing };
 }
 
+/** The periods whose workflow a retry would refuse. Starting one over could repeat what it did not undo. */
+async function findRefused(tx: Transaction, { runs, jobs }: Plan): Promise<Set<number>> {
+  const periodOf = new Map(runs.flatMap((period) => (jobs.has(period) ? [[jobs.get(period)!.id, period]] : [])));
+  const refused = new Set<number>();
+  for (const ids of batches([...periodOf.keys()], JOBS_PER_RETRY)) {
+    const { accepted } = await lockJobs(tx, ids, () => undefined);
+    const workflows = accepted.filter((job) => job.has_steps && job.status !== 'done');
+    const steps = await readStepOrder(tx, idsOf(workflows));
+    for (const { id, status, hasWaits } of workflows) {
+      const plan = planRewind(status, steps.get(String(id)) ?? []);
+      if (
+        typeof plan === 'string' ||
+        (hasWaits && plan.reopen.length && (await findStoppingChild(tx, id, plan.reopen)))
+      ) {
+        refused.add(periodOf.get(String(id))!);
+      }
+    }
+  }
+  return refused;
+}
+
 /** Returns the job of each period that runs. */
 async function applyBackfill(
   tx: Transaction,
@@ -146,7 +174,7 @@ async function applyBackfill(
   const newJobs = missing.map((period) => periodJob(schedule, period, inTurn));
   const made = await insertPeriods(tx, newJobs);
   if (made.length) listOpenJobs(tx, name, made);
-  for (const batch of batches(idsOf(runs.flatMap((period) => jobs.get(period) ?? [])), 1000)) {
+  for (const batch of batches(idsOf(runs.flatMap((period) => jobs.get(period) ?? [])), JOBS_PER_RETRY)) {
     redefineJobs(tx, schedule, batch, inTurn);
     const [refusal] = (await retry(tx, batch)).refused;
     if (refusal) {

@@ -39,6 +39,37 @@ describe('backfilling', () => {
     return rule;
   }
 
+  it('leaves out a workflow that went on after a failed step, and runs the rest', async () => {
+    const { rule, hoursAgo } = await hourly(cluster);
+    let broken = true;
+    const { schedules, jobs } = await cluster.start((s) =>
+      s.handle('t', async (_, job) => {
+        try {
+          await job.step('ship', () => broken && Promise.reject(new Error('no van')), { maxAttempts: 1 });
+        } catch (error) {
+          if (+job.period! === hoursAgo(2)) await job.step('refund', () => {});
+          throw error;
+        }
+      }),
+    );
+    await schedules.put({ name: 's', task: 't', ...rule });
+    const { ids } = await schedules.backfill('s', hoursAgo(3), hoursAgo(2));
+    await settled();
+    broken = false;
+    await schedules.put({ name: 's', task: 't', ...rule, group: 'new' });
+
+    for (const options of [{ dryRun: true }, { dryRun: true, rerun: true }, {}]) {
+      const { periods, runs, leftOut } = await schedules.backfill('s', hoursAgo(3), hoursAgo(1), options);
+      expect([periods, runs.map(Number)]).to.deep.equal([3, [hoursAgo(3), hoursAgo(1)]]);
+      expect(leftOut).to.deep.equal({ succeeded: 0, unfinished: 0, refused: 1 });
+    }
+    await settled();
+    expect(await cluster.count(`status = 'done'`)).to.equal(2);
+    expect(await cluster.job(ids[1]!)).to.include({ status: 'failed', group: null });
+    await jobs.retry(ids[1]!, { from: 'ship' });
+    await cluster.reaches(ids[1]!, 'done');
+  });
+
   it('runs the periods with no successful run, oldest first, and only once', async () => {
     const { rule, hoursAgo } = await hourly(cluster);
     const { schedules, ran, failing } = await serve();
@@ -51,11 +82,21 @@ describe('backfilling', () => {
     failing.clear();
 
     const { periods, ids, leftOut } = await schedules.backfill('s', new Date(hoursAgo(4)), new Date(hoursAgo(-5)));
-    expect([periods, ids.length, ids[1], leftOut]).to.deep.equal([5, 4, failed, { succeeded: 1, unfinished: 0 }]);
+    expect([periods, ids.length, ids[1], leftOut]).to.deep.equal([
+      5,
+      4,
+      failed,
+      { succeeded: 1, unfinished: 0, refused: 0 },
+    ]);
     await settled();
     expect(ran).to.deep.equal([0, 3, 4, 3, 2, 1].map(hoursAgo));
     const again = await schedules.backfill('s', { from: hoursAgo(4), to: hoursAgo(0) });
-    expect(again).to.deep.equal({ periods: 5, runs: [], ids: [], leftOut: { succeeded: 5, unfinished: 0 } });
+    expect(again).to.deep.equal({
+      periods: 5,
+      runs: [],
+      ids: [],
+      leftOut: { succeeded: 5, unfinished: 0, refused: 0 },
+    });
   });
 
   for (const [how, keep] of [
@@ -129,7 +170,7 @@ describe('backfilling', () => {
     ];
     expect(await listed(schedules, 's')).to.deep.equal(expected);
     const { runs, leftOut } = await schedules.backfill('s', march(3), march(8));
-    expect([runs.length, leftOut]).to.deep.equal([5, { succeeded: 0, unfinished: 1 }]);
+    expect([runs.length, leftOut]).to.deep.equal([5, { succeeded: 0, unfinished: 1, refused: 0 }]);
   });
 
   it('changes nothing in a dry run', async () => {

@@ -21,7 +21,7 @@ describe('operating schedules from outside', () => {
       periods: 3,
       runs: ['2020-03-02T09:00:00.000Z'],
       ids: [],
-      leftOut: { succeeded: 2, unfinished: 0 },
+      leftOut: { succeeded: 2, unfinished: 0, refused: 0 },
     });
     await api.answer(400, 'POST schedules/s/backfill', { ...range, dryRun: 'true' });
     expect((await api.answer(200, 'POST schedules/s/backfill', { ...range, rerun: true })).ids).to.have.length(3);
