@@ -63,6 +63,15 @@ describe('ordered', () => {
     });
   }
 
+  it('refuses to cancel a failed period, which blocks no key', async () => {
+    const scheduler = await stage.server(task, (_, job) => job.fail('gone'));
+    await scheduler.schedules.put({ name: 'yearly', cron: '@yearly', task, payload: 1, overlap: 'wait' });
+    const { id } = await scheduler.schedules.trigger('yearly');
+    await stage.reaches(id, 'failed');
+    expect(await stage.count('concurrency_key IS NOT NULL')).to.equal(1);
+    await expectRefusal(scheduler.jobs.cancel(id), 'CONFLICT', 'has already ended as failed');
+  });
+
   it("goes on past a failure with onFailure: 'continue'", async () => {
     const lenient = defineTask<number>('deliver', {
       ordered: { onFailure: 'continue' },

@@ -75,7 +75,7 @@ const waitingWithKey = (jobs: LockedJob[]) =>
 export async function cancel(tx: Transaction, ids: string[]): Promise<Changed> {
   const rows = await tx.rows<{ id: RowId }>(sql`
     SELECT id FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY) STRAIGHT_JOIN ${tx.tables.tasks} ON name = task
-    WHERE ${idIn(ids)} AND failure_blocks_key AND concurrency_key IS NOT NULL`);
+    WHERE ${idIn(ids)} AND failure_blocks_key AND concurrency_key IS NOT NULL AND schedule IS NULL`);
   const ordered = new Set(rows.map((row) => row.id));
   const blocksKey = ({ id, status }: LockedJob) => status === 'failed' && ordered.has(id);
   const { accepted, refused } = await lockJobs(tx, ids, (job) =>
