@@ -24,7 +24,7 @@ const TOKEN = crypto.randomUUID();
 let scheduler: Awaited<ReturnType<typeof openScheduler>>['scheduler'];
 let base: string;
 
-/** Called again, it starts over with a scheduler that has no reading to reuse. */
+/** Called again, it starts over with a scheduler that has no reading to reuse. Returns its dashboard's address. */
 export async function open(url: string) {
   await scheduler?.stop();
   ({ scheduler } = await openScheduler(url));
@@ -32,14 +32,15 @@ export async function open(url: string) {
   const app = load<typeof express>('express')().use(adminRouter(scheduler, { auth: { token: TOKEN } }));
   const server = app.listen(0, '127.0.0.1');
   await once(server, 'listening');
-  base = `http://127.0.0.1:${(server.address() as AddressInfo).port}/api/`;
+  base = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
   await overRest({ method: 'servers.list', path: 'servers' }); // Opens the connections.
+  return { base, token: TOKEN };
 }
 
 async function overRest({ path, query, change }: Request) {
   const headers = { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' };
   const options = { headers, method: change?.verb, body: JSON.stringify(change?.body) };
-  const response = await fetch(`${base}${path}?${new URLSearchParams(query)}`, options);
+  const response = await fetch(`${base}api/${path}?${new URLSearchParams(query)}`, options);
   if (!response.ok) throw new Error(`${path} answered ${response.status}: ${await response.text()}`);
   return response.text();
 }

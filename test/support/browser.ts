@@ -1,12 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
-import which from 'which';
+import type { Browser, BrowserContextOptions } from 'playwright-core';
+import { launchBrowser } from '../../scripts/services/browser.ts';
 import { cleanup } from './cleanup.ts';
 import { DEADLINE } from './until.ts';
-
-/** The first takes far less CPU than a whole browser does. */
-const NAMES = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable'];
-const executablePath = NAMES.map((name) => which.sync(name, { nothrow: true })).find(Boolean);
 
 /** `.ci/run` tests on MariaDB, and then on a MySQL that may be emulated. A page looks the same on both. */
 const passedEarlier = (suite: string) =>
@@ -21,12 +17,12 @@ export function useBrowser() {
   let browser: Browser;
 
   before(async function () {
-    if (!executablePath) {
+    if (passedEarlier(this.test.parent.fullTitle())) this.skip();
+    browser = await launchBrowser();
+    if (!browser) {
       console.error(`Skipped the browser tests of "${this.test.parent.title}": there is no Chromium on the PATH`);
       this.skip();
     }
-    if (passedEarlier(this.test.parent.fullTitle())) this.skip();
-    browser = await chromium.launch({ executablePath, args: ['--disable-background-networking'] });
     cleanup(() => browser.close());
   });
 
