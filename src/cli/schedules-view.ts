@@ -58,6 +58,9 @@ export function backfillReport({ periods, runs, leftOut }: Backfilled, { dryRun 
       ? [`Left out: ${counted(leftOut.succeeded, 'period')} that succeeded. --rerun runs those too`]
       : []),
     ...(leftOut.unfinished ? [`Left out: ${counted(leftOut.unfinished, 'period')} whose job is unfinished`] : []),
+    ...(leftOut.refused
+      ? [`Left out: ${counted(leftOut.refused, 'period')} whose workflow cannot resume. jobs retry says why`]
+      : []),
     ...(dryRun && runs.length ? [runs.map(textOf).join('\n')] : []),
   ];
 }

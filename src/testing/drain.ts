@@ -91,12 +91,14 @@ export async function drain(scheduler: Scheduler, options: DrainOptions = {}): P
     return ran;
   }
 
-  let names = handlings.map(({ task }) => task.name);
+  const all = handlings.map(({ task }) => task.name);
+  /** Without those whose jobs cannot start until something else has happened. */
+  let names = all;
   try {
     await prepare();
     for (;;) {
-      while (await wakeJobs(db));
-      if (delayed && (await endFirstWait(db, names))) continue;
+      while (await wakeJobs(db)) names = all;
+      if (delayed && (await endFirstWait(db, all, names))) continue;
       const name = await firstDueTask(db, names, delayed);
       if (name === undefined) return runs;
       if (runs.length === limit) {
@@ -104,9 +106,9 @@ export async function drain(scheduler: Scheduler, options: DrainOptions = {}): P
         throw new TickrowError('TOO_LARGE', `drain: task ${name} still has work after ${limit} attempts. ${advice}`);
       }
       // Its due jobs may be behind a hold, or behind an ordered job's retry.
-      if ((await runNext(name)) || (delayed && (await skipDelay(db, name)))) continue;
-      // Someone else may hold its jobs or their keys.
-      names = names.filter((other) => other !== name);
+      if ((await runNext(name)) || (delayed && (await skipDelay(db, name)))) names = all;
+      // Their group may be paused, or someone else may hold them or their keys.
+      else names = names.filter((other) => other !== name);
     }
   } finally {
     dispatcher.close();

@@ -12,6 +12,26 @@ describe('drain and unfinishedJobs', () => {
     return scheduler;
   }
 
+  for (const delayed of [false, true]) {
+    it(`goes on with an ordered key once its workflow’s ${delayed ? 'sleep' : 'child'} has ended`, async () => {
+      const scheduler = echoing();
+      const flow = defineTask('flow', { ordered: true });
+      scheduler.handle(flow, (_, job) => (delayed ? job.sleep('wait', '1d') : job.run('child', 't', 1)));
+      await scheduler.enqueueMany(flow, [1, 2], { concurrencyKey: 'k' });
+      await drain(scheduler, { delayed });
+      expect(await unfinishedJobs(scheduler)).to.deep.equal([]);
+    });
+  }
+
+  it('ends the sleeps of other groups while one is paused', async () => {
+    const scheduler = stage.scheduler();
+    scheduler.handle('flow', (_, job) => job.sleep('wait', '1d'));
+    await scheduler.groups.pause('flow', 'paused');
+    await scheduler.enqueueMany('flow', ['paused', 'free'], { each: (group: any) => ({ group }) });
+    await drain(scheduler, { delayed: true });
+    expect((await unfinishedJobs(scheduler)).map(({ payload }) => payload)).to.deep.equal(['paused']);
+  });
+
   it('lists what was committed, with payloads', async () => {
     const [scheduler, db] = [stage.scheduler(), stage.knex()];
     const undone = (transaction) => scheduler.enqueue('t', 'undone', { transaction }).then(() => expect.fail());

@@ -53,15 +53,16 @@ export function skipDelay(db: Database, task: string): Promise<boolean> {
   });
 }
 
-/** Skips the time until the first timer of these tasks' suspended jobs, unless a pending job is due before it. */
-export function endFirstWait(db: Database, tasks: string[]): Promise<boolean> {
+/** Skips to the first timer of these tasks' suspended jobs, unless a job of a `startable` task is due before it. */
+export function endFirstWait(db: Database, tasks: string[], startable: string[]): Promise<boolean> {
   return db.transaction(async (tx) => {
     const { jobs, timers, steps } = tx.tables;
-    const unpaused = sql`task IN (SELECT name FROM ${tx.tables.tasks} WHERE name IN (${tasks}) AND NOT paused)`;
+    const unpaused = (names: string[]) =>
+      sql`task IN (SELECT name FROM ${tx.tables.tasks} WHERE name IN (${names}) AND NOT paused)`;
     const [first] = await tx.rows<{ id: RowId; micros: number }>(sql`
       SELECT id, TIMESTAMPDIFF(MICROSECOND, ${NOW}, wake_at) AS micros FROM ${timers} JOIN ${jobs} ON id = job_id
-      WHERE status = 'waiting' AND suspended AND ${unpaused} AND wake_at > ${NOW}
-        AND NOT EXISTS (SELECT 1 FROM ${jobs} WHERE status = 'pending' AND run_at <= wake_at AND ${unpaused})
+      WHERE status = 'waiting' AND suspended AND ${unpaused(tasks)} AND wake_at > ${NOW}
+        AND NOT EXISTS (SELECT 1 FROM ${jobs} WHERE status = 'pending' AND run_at <= wake_at AND ${unpaused(startable)})
       ORDER BY wake_at, id LIMIT 1`);
     if (!first) return false;
     for (const table of [timers, steps]) {

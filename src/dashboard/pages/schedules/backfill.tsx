@@ -60,6 +60,7 @@ function Count({ plan, schedule }: { plan: Wire<Backfilled>; schedule: ScheduleR
         )}
         {leftOut.succeeded > 0 && <span>{number(leftOut.succeeded)} succeeded already</span>}
         {leftOut.unfinished > 0 && <span>{number(leftOut.unfinished)} under way</span>}
+        {leftOut.refused > 0 && <span>{number(leftOut.refused)} with a workflow that cannot resume</span>}
       </small>
     </>
   );
