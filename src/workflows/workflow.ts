@@ -135,8 +135,7 @@ export class Workflow {
       if (record.settled !== null) this.#queue(step, record.settled, true);
       else if (known?.status === 'waiting') this.#waits.add(step);
       else if (known && record.dueIn! > 0) this.#awaitRetry(step);
-      else if (!known && this.#failure) void this.track(this.#follow(this.#failure).then(() => this.#start(step)));
-      else this.#start(step);
+      else this.#start(step, known ? undefined : this.#failure);
     });
   }
 
@@ -147,12 +146,14 @@ export class Workflow {
     }));
   }
 
-  #start(step: Step): void {
-    if (this.attempt.abortReason ?? this.attempt.outcome) return this.stop(this.attempt.abortReason);
-    const { unstored } = this;
-    void this.track(
-      step.record.kind === 'step' || !unstored ? step.start(step) : unstored.then(() => step.start(step)),
-    );
+  #start(step: Step, follows?: Failure): void {
+    const { attempt, unstored } = this;
+    if (attempt.abortReason ?? attempt.outcome) return this.stop(attempt.abortReason);
+    const start = () =>
+      step.record.kind === 'step' || !unstored ? step.start(step) : unstored.then(() => step.start(step));
+    // To the handler it is running already, so an outcome that is decided meanwhile does not keep it from starting.
+    const startUnlessAborted = () => (attempt.abortReason ? this.stop(attempt.abortReason) : start());
+    void this.track(follows ? this.#follow(follows).then(startUnlessAborted) : start());
   }
 
   #misuse(name: string, kind: StepKind, known: StepRecord | undefined): TickrowError | undefined {

@@ -449,6 +449,33 @@ describe('steps', () => {
       });
       expect(await result()).to.deep.equal([0, 1, 1]);
     });
+
+    it('count no compensation that came too late to start', async () => {
+      let shipments = 0;
+      const { server, id, result } = await start(async (job) => {
+        try {
+          const ship = job.step('ship', () => (++shipments > 1 ? 'shipped' : decline()), { maxAttempts: 1 });
+          return await ship.catch(() => job.fail('Out of stock'));
+        } finally {
+          await job.step('tidy', () => {});
+        }
+      });
+      await stage.reaches(id, 'failed');
+      await server.jobs.retry(id);
+      expect(await result()).to.equal('shipped');
+    });
+  });
+
+  it('run a compensation that the handler began just before it threw', async () => {
+    const { id } = await start(async (job) => {
+      const ship = job.step('ship', decline, { maxAttempts: 1 });
+      await Promise.all([ship.catch(() => job.step('refund', () => {})), ship]);
+    });
+    await stage.reaches(id, 'failed');
+    expect(await steps()).to.deep.equal([
+      { name: 'ship', status: 'failed' },
+      { name: 'refund', status: 'done' },
+    ]);
   });
 
   it('finish a compensation that a cancellation cut short', async () => {
