@@ -11,6 +11,7 @@ import {
   type StepState,
   type StepWrite,
 } from '../model/step.ts';
+import { systemClock } from '../runtime/clock.ts';
 import { checkChildren, type NewChildren, type StepStore } from '../workflows/step-store.ts';
 
 /** What a test supplies in place of the database and other jobs. */
@@ -36,20 +37,24 @@ async function checkAsServer({ task, payloads, options }: NewChildren): Promise<
   await producer.enqueueMany(task, payloads, options);
 }
 
-/** Keeps steps in memory, on a clock of its own that skips to the next wake-up whenever nothing else can happen. */
+/** Keeps steps in memory, on a clock that runs as usual, and skips to the next wake-up whenever nothing else can happen. */
 export class MemoryStepStore implements StepStore {
   readonly maxValueBytes = Infinity;
   readonly linger = 0;
   readonly steps = new Map<string, StepWrite & { wakeAt?: number }>();
   readonly #children = new Map<number, RelatedJob[]>();
-  #now = Date.now();
+  #clockOffset = Date.now() - systemClock.now();
   #childCount = 0;
 
   constructor(private readonly stubs: Stubs) {}
 
+  get #now(): number {
+    return systemClock.now() + this.#clockOffset;
+  }
+
   /** Puts the clock forward, as a suspension of that length would. */
   skip(ms: number): void {
-    this.#now += ms;
+    this.#clockOffset += ms;
   }
 
   keyOf(name: string): string {
@@ -57,15 +62,16 @@ export class MemoryStepStore implements StepStore {
   }
 
   async read(which: 'all' | 'waiting'): Promise<StepState[]> {
+    const now = this.#now;
     const steps = [...this.steps.values()].filter(({ status }) => which === 'all' || status === 'waiting');
     return steps.map(({ wake, age, wakeAt, ...step }) => ({
       ...step,
-      dueIn: wakeAt === undefined ? undefined : wakeAt - this.#now,
-      ready: step.status === 'waiting' ? this.#ending(step, wakeAt) : undefined,
+      dueIn: wakeAt === undefined ? undefined : wakeAt - now,
+      ready: step.status === 'waiting' ? this.#ending(step, now, wakeAt) : undefined,
     }));
   }
 
-  #ending({ kind, number, notification }: StepState, wakeAt = Infinity): StepState['ready'] {
+  #ending({ kind, number, notification }: StepState, now: number, wakeAt = Infinity): StepState['ready'] {
     const children = this.#children.get(number) ?? [];
     if (kind === 'run') {
       return { at: 0, ...childResult({ ...children[0]!, result: encodeResult(children[0]!.result) }) };
@@ -77,7 +83,7 @@ export class MemoryStepStore implements StepStore {
     if (notification !== null && Object.hasOwn(this.stubs.notifications, notification)) {
       return { at: 0, value: notifiedWith(encodePayload(this.stubs.notifications[notification], 'data')), error: null };
     }
-    return wakeAt <= this.#now ? { at: wakeAt, value: kind === 'waitFor' ? TIMED_OUT : null, error: null } : undefined;
+    return wakeAt <= now ? { at: wakeAt, value: kind === 'waitFor' ? TIMED_OUT : null, error: null } : undefined;
   }
 
   async save(write: StepWrite): Promise<void> {

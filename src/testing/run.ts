@@ -5,7 +5,7 @@ import { instant, type Instant } from '../model/instant.ts';
 import type { Handler } from '../model/job.ts';
 import { encodePayload } from '../model/json.ts';
 import { jobId } from '../model/name.ts';
-import { CANCELLED, type Outcome } from '../model/outcome.ts';
+import { CANCELLED, finalFailure, type Outcome } from '../model/outcome.ts';
 import type { RelatedJob } from '../model/step.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
@@ -60,15 +60,22 @@ type Hooks = Pick<Registry, 'middleware' | 'stepMiddleware'>;
 
 const log = createLogger(false);
 
-function transactionOf(given: unknown): Knex.Transaction {
+const noTransaction = (method: string) =>
+  new TickrowError('INVALID_ARGUMENT', `job.${method} has no database here: pass the transaction option`);
+
+/** Without one the job fails. The error would otherwise pass for an outage of the database, and go unreported. */
+function transactionForStep(attempt: Attempt, given: unknown): Knex.Transaction {
   if (given !== undefined) return given as Knex.Transaction;
-  throw new TickrowError('INVALID_ARGUMENT', 'job.transaction has no database here: pass the transaction option');
+  const error = noTransaction('transactionStep');
+  attempt.decide(finalFailure(error));
+  throw error;
 }
 
 const transactWith =
   (trx: unknown): Transact =>
   async (attempt, work) => {
-    const value = await work(transactionOf(trx));
+    if (trx === undefined) throw noTransaction('transaction');
+    const value = await work(trx as Knex.Transaction);
     checkMayCommit(attempt);
     if (attempt.abortReason?.code === 'CANCELLED') throw attempt.abortReason;
     attempt.commit(success(attempt, value, log));
@@ -98,13 +105,18 @@ async function run(
     schedule: handling.schedule?.name ?? null,
     period: period === undefined ? null : new Date(period),
   };
-  const store = new MemoryStepStore({ ...stubs, jobId: id, transaction: () => transactionOf(transaction) });
+  let attempt: Attempt;
+  const store = new MemoryStepStore({
+    ...stubs,
+    jobId: id,
+    transaction: () => transactionForStep(attempt, transaction),
+  });
   const { middleware, stepMiddleware } = hooks;
   const executor = { log, middleware, stepMiddleware, transact: transactWith(transaction), openSteps: () => store };
   const logs: Run['logs'] = [];
 
   for (let runs = 1; ; runs++) {
-    const attempt = new Attempt(handling, { ...job, hasSteps: store.steps.size }, systemClock);
+    attempt = new Attempt(handling, { ...job, hasSteps: store.steps.size }, systemClock);
     const cancel = () => attempt.abort(new TickrowError('CANCELLED', 'The job was cancelled'));
     if (signal?.aborted) cancel();
     signal?.addEventListener('abort', cancel);

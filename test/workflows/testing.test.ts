@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { drain, runHandler } from '../../src/testing/index.ts';
-import { useStage } from '../jobs/stage.ts';
+import { latch, useStage } from '../jobs/stage.ts';
 
 const bill = defineTask('bill');
 
@@ -30,6 +30,21 @@ describe('testing a workflow', () => {
     expect(await runHandler(bill, (_, job) => job.waitFor('x', { timeout: 'forever' }))).to.include({
       outcome: 'suspended',
     });
+  });
+
+  it('says that a transactionStep lacks its transaction, past any catch', async () => {
+    const { outcome, error } = await runHandler(bill, (_, job) => job.transactionStep('book', () => 1).catch(() => {}));
+    expect(outcome).to.equal('failed');
+    expect(String(error)).to.include('pass the transaction option');
+  });
+
+  it('lets a deadline pass while a step runs', async () => {
+    const { result } = await runHandler(bill, async (_, job) => {
+      const late = latch();
+      const deadline = job.sleep('deadline', 5).then(() => (late.open(), 'too late'));
+      return Promise.race([job.step('slow', () => late.opened), deadline]);
+    });
+    expect(result).to.equal('too late');
   });
 
   it('refuses the options of a child that a server would', async () => {
