@@ -24,17 +24,20 @@ export interface Stubs {
   transaction(): Knex.Transaction;
 }
 
-/** Throws if a server would refuse to enqueue these children. */
-async function checkAsServer({ task, payloads, options }: NewChildren): Promise<void> {
+/** Returns the JSON that a server would store for each child, or throws if it would refuse them. */
+async function encodeAsServer({ task, payloads, options }: NewChildren): Promise<(string | null)[]> {
   checkChildren(options);
+  let encoded: (string | null)[] = [];
   const producer = createProducer({
     addOne: async () => ({ id: '0', created: true }),
     async addAll(jobs) {
       checkChildren(options, jobs);
+      encoded = jobs.map(({ payload }) => payload);
       return [];
     },
   });
   await producer.enqueueMany(task, payloads, options);
+  return encoded;
 }
 
 /** Keeps steps in memory, on a clock that runs as usual, and skips to the next wake-up whenever nothing else can happen. */
@@ -96,16 +99,16 @@ export class MemoryStepStore implements StepStore {
   }
 
   async startChildren(write: StepWrite, request: NewChildren): Promise<void> {
-    await checkAsServer(request);
+    const payloads = await encodeAsServer(request);
     const run = Object.hasOwn(this.stubs.children, write.name) ? this.stubs.children[write.name] : undefined;
     if (!run) {
       throw new TickrowError('INVALID_ARGUMENT', 'No child runs here: give its result under the children option');
     }
     const children: RelatedJob[] = [];
-    for (const payload of request.payloads) {
+    for (const payload of payloads) {
       const id = String(BigInt(this.stubs.jobId) + BigInt(++this.#childCount));
       try {
-        const result = decodeJson(encodeResult(await run(decodeJson(encodePayload(payload)) as never)));
+        const result = decodeJson(encodeResult(await run(decodeJson(payload) as never)));
         children.push({ id, status: 'done', result, error: null });
       } catch (error) {
         children.push({ id, status: 'failed', result: undefined, error: errorText(recordError(error)) });

@@ -113,6 +113,7 @@ class DatabaseStepStore implements StepStore {
     checkChildren(options);
     const add = async (children: NewJob[]): Promise<Enqueued[]> => {
       checkChildren(options, children);
+      await this.attempt.steps?.workflow.unstored;
       return context.store.client.transaction(async (tx) => {
         await refuseHeldKeys(tx, job.id, children);
         const linked = children.map((child) => ({

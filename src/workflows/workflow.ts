@@ -149,8 +149,10 @@ export class Workflow {
   #start(step: Step, follows?: Failure): void {
     const { attempt, unstored } = this;
     if (attempt.abortReason ?? attempt.outcome) return this.stop(attempt.abortReason);
-    const start = () =>
-      step.record.kind === 'step' || !unstored ? step.start(step) : unstored.then(() => step.start(step));
+    const { kind } = step.record;
+    // Their payloads are read now, before the handler can change them. They commit with their record, after `unstored`.
+    if (kind === 'run' || kind === 'runMany') return void this.track(step.start(step));
+    const start = () => (kind === 'step' || !unstored ? step.start(step) : unstored.then(() => step.start(step)));
     // To the handler it is running already, so an outcome that is decided meanwhile does not keep it from starting.
     const startUnlessAborted = () => (attempt.abortReason ? this.stop(attempt.abortReason) : start());
     void this.track(follows ? this.#follow(follows).then(startUnlessAborted) : start());

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
+import { runHandler } from '../../src/testing/index.ts';
 import { expectRefusal, idsOf, latch, range, untilAborted, useStage } from '../jobs/stage.ts';
 import { startProxy } from '../support/proxy.ts';
 import { newScheduler } from '../support/scheduler.ts';
@@ -35,6 +36,25 @@ describe('jobs that wait for jobs', () => {
       expect([answer, code]).to.deep.equal([42, 'JOB_FAILED']);
       expect(message).to.match(/^Child job \d+ failed: negative/);
     });
+
+    for (const [what, before] of Object.entries({
+      'a sleep': (job) => job.sleep('nap', 1),
+      'a failure': (job) => job.step('try', () => Promise.reject(new Error('no'))).catch(() => {}),
+    })) {
+      it(`take the payloads as they are at the call, after ${what} and in runHandler`, async () => {
+        async function handler(job) {
+          await before(job);
+          const batch = [1, 2];
+          const children = job.runMany('all', double, batch);
+          batch.length = 0;
+          return (await children).done;
+        }
+        const { server, enqueue } = await start(handler);
+        expect(await server.jobs.wait(await enqueue())).to.equal(2);
+        const run = await runHandler('flow', (_, job) => handler(job), null, { children: { all: () => {} } });
+        expect(run.result).to.equal(2);
+      });
+    }
 
     it('count the children of a fan-out, and page through them whatever their keep', async () => {
       const payloads = range(1200).map((n) => (n === 700 ? -1 : n));
