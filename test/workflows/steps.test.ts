@@ -329,6 +329,19 @@ describe('steps', () => {
       expect(await result()).to.deep.equal({ timedOut: false, data: 'yes' });
     });
 
+    it('are woken by an INSERT whose name ends in a space, though their row was locked at first', async () => {
+      const { id, result } = await start((job) => job.waitFor('paid', { timeout: 'forever' }));
+      await stage.reaches(id, 'waiting');
+      const db = await stage.connect();
+      await db.beginTransaction();
+      await db.query('SELECT 1 FROM tickrow_jobs WHERE id = ? FOR UPDATE', [id]);
+      await stage.query(`INSERT INTO tickrow_notifications (name) VALUES ('paid '), ('other')`);
+      await until(() => stage.count(`name = 'other' AND delivered`, 'tickrow_notifications'));
+      expect(await stage.count('delivered', 'tickrow_notifications')).to.equal(1);
+      await db.commit();
+      expect(await result()).to.deep.equal({ timedOut: false });
+    });
+
     it('are all woken by one notification', async () => {
       const { server, task } = await start(
         (job) => job.waitFor('go', { timeout: 'forever' }),
