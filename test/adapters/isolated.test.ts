@@ -122,6 +122,16 @@ describe('tickrow/isolated', () => {
       });
     });
 
+    it('refuses a child’s data that JSON cannot hold, which copying would strip', async () => {
+      tables.scheduler.handle('double', () => {});
+      await serve();
+      for (const where of ['payload', 'payloads', 'meta', 'each']) {
+        const { status, error } = await finished(await enqueue('childWithInstance', where));
+        expect([status, error], where).to.match(/^failed,.*price is an instance of Money/);
+      }
+      expect((await finished(await enqueue('childWithInstance', 'step'))).error).to.include('is inside step');
+    });
+
     it('replays a race with the same winner', async () => {
       await serve();
       const { result, logs } = await finished(await enqueue('race'));

@@ -4,6 +4,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { inspect } from 'node:util';
 import { TickrowError } from '../../model/errors.ts';
 import { LOG_LEVELS, type JobLog, type LogLevel } from '../../model/job.ts';
+import { encodePayload } from '../../model/json.ts';
 import { checkNotificationData } from '../../model/payload.ts';
 import { recordError } from '../../model/recorded-error.ts';
 import type { ChildrenOptions, StepContext, StepOptions, WaitForOptions, WaitResult } from '../../model/step.ts';
@@ -151,6 +152,13 @@ export class ChildRun {
     this.send({ kind: 'fail', reason: typeof reason === 'string' ? reason : packError(reason) });
   }
 
+  /** As in the server, the job fails for good and the handler never sees the error. */
+  #failUnseen(error: unknown): Promise<never> {
+    this.#fail(error);
+    this.send({ kind: 'ended', result: { is: 'error', error: packError(error) } });
+    return never();
+  }
+
   #refuse(message: string): never {
     const error = new TickrowError('INVALID_ARGUMENT', message);
     this.#fail(error);
@@ -172,16 +180,22 @@ export class ChildRun {
     try {
       return { timedOut: false, data: await checkNotificationData(schema, name, result.data) };
     } catch (error) {
-      // As in the server, the job fails for good and the handler never sees the error.
-      this.#fail(error);
-      this.send({ kind: 'ended', result: { is: 'error', error: packError(error) } });
-      return never();
+      return this.#failUnseen(error);
     }
   }
 
   async #run(method: 'run' | 'runMany', name: string, given: Task | string, payload: unknown, all?: ChildrenOptions) {
     const { each: optionsOf, ...options } = all ?? {};
-    const each = optionsOf && (Array.isArray(payload) && method === 'runMany' ? payload : [payload]).map(optionsOf);
+    const payloads = Array.isArray(payload) && method === 'runMany' ? (payload as unknown[]) : [payload];
+    const each = optionsOf && payloads.map(optionsOf);
+    try {
+      // The server would get an instance of a class as a plain object, without its private fields, and accept it.
+      payloads.forEach((one, index) => encodePayload(one, `job.${method} ${name}: payloads[${index}]`));
+      for (const own of [options, ...(each ?? [])]) encodePayload(own?.meta, `job.${method} ${name}: meta`);
+    } catch (error) {
+      // Inside a step the server refuses the call in any case, and rejects it so that the step can end.
+      if (insideStep.getStore() === undefined) return this.#failUnseen(error);
+    }
     const { schema, backoff, ...settings } =
       (given as Partial<Task> | undefined)?.settings ?? ({} as Partial<Task['settings']>);
     const task = typeof given === 'object' ? { name: given.name, settings } : given;
