@@ -453,6 +453,20 @@ describe('steps', () => {
       });
     }
 
+    it('are not retried if they failed during the compensation for a parallel step', async () => {
+      const refunding = latch();
+      const { server, id } = await start(async (job) => {
+        const pack = job.step('pack', () => refunding.opened.then(decline), { maxAttempts: 1 });
+        await Promise.all([job.step('ship', decline, { maxAttempts: 1 }), pack]).catch(async (error) => {
+          await job.step('refund', () => (refunding.open(), pack.catch(() => {})));
+          throw error;
+        });
+      });
+      await stage.reaches(id, 'failed');
+      expect(await stage.count(`status = 'failed'`, 'tickrow_steps')).to.equal(2);
+      await expectRefusal(server.jobs.retry(id), 'CONFLICT', 'went on after its step "ship" failed');
+    });
+
     it('have it on record that a compensation follows a failure before that starts, in case of a crash', async () => {
       const followed = () => stage.count('followed', 'tickrow_steps');
       const { result } = await start(async (job) => {

@@ -45,10 +45,12 @@ export function planRewind(status: JobStatus, steps: Step[], from?: string): Rew
   const seenBy = (step: Step) => (step.followed && from === undefined ? step.settled! : step.beganAfter);
   const lastSeen = kept.reduce((last, step) => Math.max(last, seenBy(step)), first?.beganAfter ?? 0);
   const failed = kept.filter((step) => step.status === 'failed').sort((a, b) => a.settled! - b.settled!);
-  // Nothing has acted on these failures, so undoing them contradicts no later step.
-  const unseen = failed.filter((step) => step.settled! > lastSeen);
-  if (status === 'failed' && from === undefined && failed.length > 0 && unseen.length === 0) {
-    const name = JSON.stringify(failed.at(-1)!.name);
+  const actedOn = failed.findLast((step) => step.settled! <= lastSeen);
+  // Nothing has acted on these failures, so undoing them contradicts no later step. A refund may also have undone a step
+  // that ran beside the one that it was for, and failed later.
+  const unseen = failed.filter((step) => step.settled! > lastSeen && step.beganAfter >= (actedOn?.settled ?? 0));
+  if (status === 'failed' && from === undefined && actedOn && unseen.length === 0) {
+    const name = JSON.stringify(actedOn.name);
     return `went on after its step ${name} failed, perhaps to undo its work. Pass from: the step to run again, with all after it`;
   }
   return {
