@@ -2,6 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
+import { internalsOf } from '../../src/scheduler.ts';
+import { readBlockers } from '../../src/store/queue/blockers.ts';
 import { ago, HOUR, useTables } from '../admin/rows.ts';
 import { until } from '../support/until.ts';
 
@@ -135,6 +137,19 @@ describe('the SQL cookbook', () => {
       expect(await jobs.wait(42)).to.equal('sent');
     },
   );
+
+  it('retries a job behind one that has since started with its ordered key', async () => {
+    await tables.job({ id: 42, task: 'send-email', concurrency_key: 'tenant-1' });
+    await tables.job({ id: 43, task: 'send-email', concurrency_key: 'tenant-1' });
+    const handler = (_, job) => (job.id === '42' ? job.fail('no route') : job.snooze('1h'));
+    const server = await serve(handler, { ordered: { onFailure: 'continue' } });
+    await until(async () => (await server.jobs.get(43))!.runAt > ago(-HOUR / 2));
+    await server.stop();
+    await tables.query(RECIPES.get('Retry a failed job')!);
+    expect(await readBlockers(internalsOf.get(tables.open())!.context.store.client, 42)).to.eql([
+      { kind: 'ordered', key: 'tenant-1', jobId: '43', status: 'pending' },
+    ]);
+  });
 
   recipe(['Pause a task', 'What is late?', 'Resume a task'], 'pauses a task', async (pause, late, resume) => {
     const server = await serve(() => 'sent');
