@@ -52,7 +52,8 @@ export async function pruneGroups(db: Session): Promise<boolean> {
   const ended = await db.run(
     sql`DELETE FROM ${holds} WHERE held_until <= ${NOW} ORDER BY held_until LIMIT ${PRUNE_BATCH}`,
   );
-  const spent = sql`starts_expire_at <= ${NOW} AND ${NOTHING_SET}`;
+  // A row that plain SQL made has no expiry.
+  const spent = sql`(starts_expire_at IS NULL OR starts_expire_at <= ${NOW}) AND ${NOTHING_SET}`;
   // Read first, so that the delete locks by primary key, as a claim does.
   const rows = await db.rows<{ task: string; name: string }>(sql`
     SELECT task, name FROM ${groups} WHERE ${spent} LIMIT ${PRUNE_BATCH / 4}`);

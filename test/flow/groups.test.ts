@@ -70,6 +70,14 @@ describe('groups', () => {
     expect(ran.length).to.be.below(200);
   });
 
+  it('leave no row once paused and resumed by SQL', async () => {
+    const { db } = producer();
+    await stage.query(`INSERT INTO tickrow_groups (task, name, paused) VALUES ('send', 'a', 1), ('send', 'b', 1)`);
+    await stage.query(`UPDATE tickrow_groups SET paused = 0 WHERE name = 'a'`);
+    await pruneGroups(db);
+    expect(await stage.query('SELECT name FROM tickrow_groups')).to.eql([{ name: 'b' }]);
+  });
+
   it('order a group’s own jobs by priority', async () => {
     const { scheduler } = producer();
     await scheduler.enqueueMany('send', [1, 3, 2], { group: 7, each: (priority) => ({ priority }) });
