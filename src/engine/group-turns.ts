@@ -3,7 +3,7 @@ import { NO_GROUP } from '../model/group.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { groupBy } from '../runtime/groups.ts';
 import { AT_LIMIT } from '../store/queue/claim.ts';
-import type { GroupReport, GroupRequest, GroupResult } from '../store/queue/group-limits.ts';
+import { unpadded, type GroupReport, type GroupRequest, type GroupResult } from '../store/queue/group-limits.ts';
 import type { BlockedGroups } from '../store/queue/group-scan.ts';
 
 /** A task goes back to plain claims once no group has been seen for this long. */
@@ -95,8 +95,9 @@ export class GroupTurns {
   }
 
   /** A job of this group has ended. True if the group may have been waiting for that. */
-  release(name: string): boolean {
+  release(group: string): boolean {
     if (!this.inUse) return false;
+    const name = unpadded(group);
     this.#freed.add(name);
     return this.#waiting.has(name) && this.#admit(name) !== undefined;
   }
@@ -132,7 +133,7 @@ export class GroupTurns {
       this.#scanned(scanned, this.#round.size > known, now);
       this.#wide = counted.filter(({ due }) => due! < Infinity).length > scanned.seeks;
     }
-    for (const { group } of jobs) this.#charge(group);
+    for (const { group } of jobs) this.#charge(unpadded(group));
     const recounted = new Set(counted.map(({ name }) => name));
     for (const report of reports.slice(counted.length)) {
       // The scan read later than the turn did, and may have seen a new job.

@@ -70,6 +70,33 @@ describe('groups', () => {
     expect(ran.length).to.be.below(200);
   });
 
+  it('ignore the trailing spaces of a name that a plain INSERT gave, as the database does', async () => {
+    const task = defineTask('send', { perGroup: { rateLimit: { max: 2, per: '1h' } } });
+    const { scheduler, db } = producer();
+    await scheduler.groups.pause(task, 'paused');
+    await scheduler.groups.set(task, 'limited', { weight: 2 });
+    await stage.query(`INSERT INTO tickrow_groups (task, name, paused) VALUES ('send', 'by-sql ', 1)`);
+    const groups = ['paused ', 'by-sql', 'limited ', 'limited  ', 'limited', 'limited ', 'limited '];
+    await stage.query('INSERT INTO tickrow_jobs (task, payload, `group`) VALUES ?', [
+      groups.map((group) => ['send', JSON.stringify(group.trim()), group]),
+    ]);
+    const ran: unknown[] = [];
+    scheduler.handle(task, (group) => void ran.push(group));
+    await scheduler.runUntilIdle();
+    expect(ran).to.eql(['limited', 'limited']);
+    const [{ id }] = await stage.query('SELECT MIN(id) AS id FROM tickrow_jobs');
+    expect(await readBlockers(db, id)).to.eql([{ kind: 'groupPaused', group: 'paused' }]);
+    const { items } = await scheduler.groups.list(task);
+    expect(items.map(({ name }) => name)).to.have.members(['paused', 'by-sql', 'limited']);
+  });
+
+  it('are found if a plain INSERT gave a name that sorts before the empty one', async () => {
+    const { scheduler } = producer();
+    await stage.query('INSERT INTO tickrow_jobs (task, `group`) VALUES (?, ?)', ['send', '\tacme']);
+    scheduler.handle('send', () => {});
+    expect(await scheduler.runUntilIdle({ timeout: '1m' })).to.include({ idle: true, done: 1 });
+  });
+
   it('leave no row once paused and resumed by SQL', async () => {
     const { db } = producer();
     await stage.query(`INSERT INTO tickrow_groups (task, name, paused) VALUES ('send', 'a', 1), ('send', 'b', 1)`);

@@ -1,11 +1,12 @@
 import { z } from 'zod';
-import { groupName, groupOverride, NO_GROUP } from '../../model/group.ts';
+import { groupName, groupOverride } from '../../model/group.ts';
 import { pageOptions, readCursor, writeCursor } from '../../model/page.ts';
 import { choice, validate } from '../../model/validate.ts';
 import { listGroups } from '../../store/admin/groups.ts';
 import type { Context } from '../../store/context.ts';
 import type { Session } from '../../store/database/session.ts';
 import { pauseGroup, resetGroup, setGroup } from '../../store/groups.ts';
+import { unpadded } from '../../store/queue/group-limits.ts';
 import type { GroupsApi } from './api.ts';
 import { nameOfTask } from './tasks.ts';
 
@@ -42,7 +43,7 @@ export function createGroups({ store, signals }: Context): GroupsApi {
       const offset = readCursor(z.int().min(0), cursor) ?? 0;
       const rows = await listGroups(db, nameOfTask(task, 'groups.list'), { ...options, offset, limit: limit + 1 });
       return {
-        items: rows.slice(0, limit).map((row) => ({ ...row, name: row.name === NO_GROUP ? null : row.name })),
+        items: rows.slice(0, limit).map((row) => ({ ...row, name: unpadded(row.name) || null })),
         next: rows.length > limit ? writeCursor(offset + limit) : null,
       };
     },

@@ -6,7 +6,8 @@ import type { StoredTaskSettings, TaskSettings } from '../../model/task.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
-import { GroupGate, readGroups } from './group-limits.ts';
+import { GroupGate, readGroups, unpadded } from './group-limits.ts';
+import { LOWEST_GROUP } from './group-scan.ts';
 import { restrictionsOf, type Restrictions } from './holds.ts';
 import { ownersOfKeys, workflowsOfKeys } from './ordered.ts';
 import { startable } from './position.ts';
@@ -29,7 +30,8 @@ export async function readBlockers(db: Session, id: RowId): Promise<Blocker[]> {
       (SELECT options FROM ${tasks} WHERE ${tasks}.name = task) AS options
     FROM ${jobs} WHERE id = ${idOf(id)} AND status = 'pending'`);
   if (!job) return [];
-  const { task, name: group, key } = job;
+  const { task, key } = job;
+  const group = unpadded(job.name);
   const { perGroup, ordered } = tryJson<Partial<StoredTaskSettings>>(job.options) ?? {};
   const [[shared], settings, [owner]] = await Promise.all([
     db.rows<Restrictions & { now: Date; running: number }>(sql`
@@ -82,10 +84,10 @@ export async function readWaitToStart(
 
   async function leastWaitOf(names: string[]): Promise<number> {
     const gate = new GroupGate(await readGroups(db, task, names), perGroup, { byGroup: new Map() }, now);
-    return Math.max(ofTask, Math.min(...names.map((name) => gate.waitOf(name))));
+    return Math.max(ofTask, Math.min(...names.map((name) => gate.waitOf(unpadded(name)))));
   }
   const line = sql`${jobs} FORCE INDEX (group_line) WHERE task = ${task}`;
-  for (let from = sql`>= ${NO_GROUP}`; ;) {
+  for (let from = sql`>= ${LOWEST_GROUP}`; ;) {
     const page = await db.rows<{ name: string }>(sql`
       SELECT DISTINCT due_group AS name FROM ${line} AND due_group ${from} ORDER BY due_group LIMIT ${GROUPS_PER_READ}`);
     const wait = await leastWaitOf(page.map(({ name }) => name));

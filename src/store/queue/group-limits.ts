@@ -43,6 +43,11 @@ export interface GroupResult {
   scanned?: Omit<Found, 'groups' | 'settings'>;
 }
 
+/** Plain SQL can store a group's name with trailing spaces. The database ignores them when it compares, so all else must. */
+export const unpadded = (name: string): string => (name.endsWith(' ') ? name.replace(/ +$/, '') : name);
+
+const groupOf = (job: Waiter) => unpadded(job.group);
+
 /** How many of each group's jobs a claim reads. */
 function windowsOf({ limits }: ClaimRequest): Map<string, number> {
   const turns = groupBy(limits!.groups!.turns, (name) => name);
@@ -55,7 +60,7 @@ const readsRange = ({ limits }: ClaimRequest) => limits!.groups!.inRange && !lim
 
 /** Tells whether a group has no more jobs than were read. One that has grown can crowd the others out of a range. */
 function exhaustion(request: ClaimRequest, read: Waiter[]): (name: string) => boolean {
-  const [windows, counts] = [windowsOf(request), groupBy(read, (job) => job.group)];
+  const [windows, counts] = [windowsOf(request), groupBy(read, groupOf)];
   const crowded = read.length === request.limits!.groups!.turns.length && readsRange(request);
   return (name) => !crowded && (counts.get(name)?.length ?? 0) < windows.get(name)!;
 }
@@ -156,7 +161,7 @@ export class GroupGate {
     private readonly running: Pick<Running, 'byGroup'>,
     private readonly now: number,
   ) {
-    this.#settings = groupBy(settings, ({ name }) => name);
+    this.#settings = groupBy(settings, ({ name }) => unpadded(name));
   }
 
   stateOf(name: string): GroupState {
@@ -194,14 +199,14 @@ export class GroupGate {
 
   /** Gives each turn to its group's next job, while the group and the task have room. */
   choose<Job extends Waiter>(turns: string[], next: Job[], room: number): Job[] {
-    const lines = groupBy(next, (job) => job.group);
+    const lines = groupBy(next, groupOf);
     for (const [name, jobs] of lines) lines.set(name, jobs.slice(0, this.#allowance(name).room).reverse());
     return turns.flatMap((name) => lines.get(name)?.pop() ?? []).slice(0, room);
   }
 
   /** Counts these jobs against their groups' limits. */
   recordStarts(tx: Transaction, task: string, jobs: Waiter[]): void {
-    const rows = [...groupBy(jobs, (job) => job.group)].flatMap(([name, { length }]) => {
+    const rows = [...groupBy(jobs, groupOf)].flatMap(([name, { length }]) => {
       const state = this.stateOf(name);
       state.running += length;
       if (!state.rateLimit) return [];
@@ -217,7 +222,7 @@ export class GroupGate {
 
   /** Tells the server what is now known of the groups that had a turn, and of those that the scan found. */
   report({ request, line, jobs, released, found, outOfRoom }: Claimed): GroupResult {
-    const [next, taken] = [line.next, jobs].map((some) => groupBy(some, (job) => job.group));
+    const [next, taken] = [line.next, jobs].map((some) => groupBy(some, groupOf));
     const isExhausted = exhaustion(request, line.read);
     const reportOf = (name: string) => {
       const [{ weight, concurrency }, { wait }] = [this.stateOf(name), this.#allowance(name)];
@@ -231,7 +236,7 @@ export class GroupGate {
     const { groups = [], settings, ...scanned } = found ?? {};
     return {
       reports: [...groups.map(({ name, due }) => ({ ...reportOf(name), due })), ...hadTurns],
-      released: released.map((job) => job.group),
+      released: released.map(groupOf),
       scanned: found && (scanned as GroupResult['scanned']),
     };
   }

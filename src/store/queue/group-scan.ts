@@ -3,7 +3,7 @@ import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { collated, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
-import { readGroups, type GroupSetting } from './group-limits.ts';
+import { readGroups, unpadded, type GroupSetting } from './group-limits.ts';
 import { startable } from './position.ts';
 
 // Finds the groups that have due jobs, from the jobs alone. So an enqueue locks no row of its group, and a plain INSERT
@@ -30,6 +30,9 @@ export interface Found {
   adopted: number;
 }
 
+/** Names compare as if padded with spaces, so one that starts with a tab or a line break sorts before the empty one. */
+export const LOWEST_GROUP = '\0';
+
 /** Each seek reads this many entries at most. The next starts at the last group among them, or past it if it had them all. */
 const ROWS_PER_SEEK = 64;
 const NEWEST = 100;
@@ -42,7 +45,7 @@ export async function scanGroups(tx: Transaction, task: string, { after, ...size
   const last = raw('@tickrow_group');
   // A GROUP BY could skip as these seeks do, but the optimizer may choose to read every entry instead.
   const pages = Array.from({ length: seeks }, (_, index) => {
-    const start = index > 0 ? sql`> ${last}` : after === undefined ? sql`>= ${NO_GROUP}` : sql`> ${after}`;
+    const start = index > 0 ? sql`> ${last}` : after === undefined ? sql`>= ${LOWEST_GROUP}` : sql`> ${after}`;
     const page = sql`(
       SELECT due_group AS name FROM ${jobs} FORCE INDEX (group_line) WHERE task = ${task} AND due_group ${start}
       ORDER BY due_group LIMIT ${pageSize}) AS page`;
@@ -66,7 +69,7 @@ export async function scanGroups(tx: Transaction, task: string, { after, ...size
     ...pages,
   ]);
 
-  const due = new Map(newest.map(({ name }) => [name, Infinity]));
+  const due = new Map(newest.map(({ name }) => [unpadded(name), Infinity]));
   let reached: string | undefined;
   let used = 0;
   for (const page of read) {
@@ -75,7 +78,7 @@ export async function scanGroups(tx: Transaction, task: string, { after, ...size
     const full = entries === pageSize;
     reached = full ? (page.at(-2) ?? page[0])!.name : undefined;
     const counted = full && page.length > 1 ? page.slice(0, -1) : page;
-    for (const { name, due: count } of counted) due.set(name, count === pageSize ? Infinity : count);
+    for (const { name, due: count } of counted) due.set(unpadded(name), count === pageSize ? Infinity : count);
   }
 
   return async (): Promise<Found> => {

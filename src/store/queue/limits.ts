@@ -1,3 +1,4 @@
+import { NO_GROUP } from '../../model/group.ts';
 import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import type { TaskSettings } from '../../model/task.ts';
 import type { Transaction } from '../database/session.ts';
@@ -5,7 +6,7 @@ import { NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import { AT_LIMIT, nextDue, type ClaimRequest, type ClaimResult, type Selection } from './claim.ts';
 import { selectPending, type ClaimedJob } from './claimed-job.ts';
-import { GroupGate, headsOfGroups, readGroups, type GroupRequest } from './group-limits.ts';
+import { GroupGate, headsOfGroups, readGroups, unpadded, type GroupRequest } from './group-limits.ts';
 import { scanGroups } from './group-scan.ts';
 import { heldBack, restrictionsOf, type Restrictions } from './holds.ts';
 import { readKeyedLine, type KeyRequest } from './keyed-line.ts';
@@ -136,12 +137,13 @@ async function countRunning(tx: Transaction, task: string, { concurrency, keys, 
   const running: Running = { total: 0, byKey: new Map(), byGroup: new Map() };
   if (!keys && !groups && concurrency === undefined) return running;
   const columns = keys || groups ? "concurrency_key AS `key`, COALESCE(`group`, '') AS name, 1" : 'COUNT(*)';
-  const rows = await tx.rows<{ key: string | null; name: string; count: number }>(sql`
+  const rows = await tx.rows<{ key: string | null; name?: string; count: number }>(sql`
     SELECT ${raw(columns)} AS count FROM ${runningOf(tx.tables, task)}`);
-  for (const { key, name, count } of rows) {
+  for (const { key, name = NO_GROUP, count } of rows) {
+    const group = unpadded(name);
     running.total += count;
     running.byKey.set(key, (running.byKey.get(key) ?? 0) + count);
-    running.byGroup.set(name, (running.byGroup.get(name) ?? 0) + count);
+    running.byGroup.set(group, (running.byGroup.get(group) ?? 0) + count);
   }
   return running;
 }
