@@ -105,6 +105,25 @@ describe('groups', () => {
     expect(await stage.query('SELECT name FROM tickrow_groups')).to.eql([{ name: 'b' }]);
   });
 
+  for (const [state, change] of Object.entries({
+    paused: (groups) => groups.pause('send', 'a'),
+    'at a long rate limit': (groups) => groups.set('send', 'a', { rateLimit: { max: 1, per: '1h' } }),
+  })) {
+    for (const mode of ['start', 'runUntilIdle'] as const) {
+      it(`pass a shared key on while one is ${state}, with ${mode}`, async () => {
+        const { scheduler, add } = producer();
+        await add('send', 'a', 450, { concurrencyKey: 'host' });
+        const [other] = await add('send', 'b', 1, { concurrencyKey: 'host' });
+        await stage.query('UPDATE tickrow_jobs SET held = 1'); // As when they all found the key busy.
+        await change(scheduler.groups);
+        scheduler.handle('send', () => {});
+        await scheduler[mode]();
+        await stage.reaches(other!.id, 'done');
+        expect(await stage.count(`status = 'done' AND \`group\` = 'a'`)).to.be.at.most(state === 'paused' ? 0 : 1);
+      });
+    }
+  }
+
   it('order a group’s own jobs by priority', async () => {
     const { scheduler } = producer();
     await scheduler.enqueueMany('send', [1, 3, 2], { group: 7, each: (priority) => ({ priority }) });

@@ -1,3 +1,4 @@
+import { MINUTE } from '../../model/duration.ts';
 import { FIRST_HELD_LANE, heldLaneOf, PARKED_LANE, PERIOD_LANE } from '../../model/lane.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import type { TaskSettings } from '../../model/task.ts';
@@ -8,8 +9,8 @@ import { collated, EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.
 import type { Tables } from '../database/tables.ts';
 import type { ClaimRequest } from './claim.ts';
 import { selectPending, type ClaimedJob } from './claimed-job.ts';
-import { headsOfGroups } from './group-limits.ts';
-import type { Line, Running } from './limits.ts';
+import { GroupGate, headsOfGroups, readGroups, unpadded } from './group-limits.ts';
+import type { Line, Running, Waiter } from './limits.ts';
 import { firstOfKey, frontsOfKeys, workflowsOfKeys } from './ordered.ts';
 import { AT, isBefore, startable } from './position.ts';
 
@@ -27,6 +28,8 @@ export interface KeyRequest {
 }
 
 const SWEEP_ROWS = 200;
+/** A group that must wait for longer than this gives up its jobs' turns for their keys. Any sooner would rewrite them often. */
+const LONG_WAIT = MINUTE;
 
 type RunningKeys = Pick<Running, 'byKey'>;
 
@@ -36,10 +39,20 @@ interface Candidate extends Contender {
   crashes: number;
 }
 
+/** A held job that a sweep has met. */
+interface Swept {
+  id: RowId;
+  lane: number;
+  key: string;
+  group: string;
+  now: Date;
+  covered: number | null;
+}
+
 /** Reads, without locks, which jobs are due and some of the keys that have held jobs. The rest needs the running counts. */
 export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys: KeyRequest) {
   const { ordered, groups, concurrencyPerKey } = request.limits!;
-  const [due, { swept, anyHeld, sweptTo }] = await Promise.all([
+  const [due, { met, swept, anyHeld, sweptTo }] = await Promise.all([
     readDue(tx, request, keys),
     sweep(tx, request.task, keys.sweepFrom),
   ]);
@@ -50,11 +63,12 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
     const inOrder = new Set(ordered ? free.filter((key) => !key.startsWith(PERIOD_KEY_PREFIX)) : []);
     const byAge = anyHeld ? free.filter((key) => !inOrder.has(key)) : [];
     const ofSchedules = free.filter((key) => key.startsWith(PERIOD_KEY_PREFIX));
-    const [fronts, workflows, oldest, dueAgain] = await Promise.all([
+    const [fronts, workflows, oldest, dueAgain, stopped] = await Promise.all([
       inOrder.size ? readCandidates(tx, request, frontsOfKeys(tx.tables, request.task, [...inOrder], ordered!)) : [],
       ofSchedules.length ? readCandidates(tx, request, workflowsOfKeys(tx.tables, request.task, ofSchedules)) : [],
       byAge.length ? readCandidates(tx, request, oldestHeld(tx, request, byAge, running)) : [],
       byAge.length && !groups ? readDue(tx, request, keys) : due,
+      groups && !ordered && met.length ? ofStoppedGroups(tx, request, met) : [],
     ]);
 
     // A schedule's workflow keeps its turn while it is suspended, as an ordered job does.
@@ -78,19 +92,22 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
       next: allowed.filter(mayStart),
       read: due,
       more: due.length === keys.window || dueAgain.length > due.length || allowed.length < next.length,
-      async take(chosen) {
+      async take(chosen, gate) {
         const taken = new Set(chosen);
         const released = next.filter((job) => job.held && !taken.has(job));
+        const setAside = gate && !ordered ? toHold.filter((job) => !isStopped(gate, job)) : toHold;
         const adopt = groups ? raw("`group` = COALESCE(`group`, ''),") : EMPTY;
-        const [jobs] = await Promise.all([
+        const [jobs, returned] = await Promise.all([
           lockChosen(tx, request, chosen),
-          updateUnlocked(tx, toHold, raw('held = 1')),
+          updateUnlocked(tx, stopped, sql`${adopt} held = 0`),
+          updateUnlocked(tx, setAside, raw('held = 1')),
           updateUnlocked(tx, released, sql`${adopt} held = 0`),
         ]);
         return {
           jobs,
           released,
-          sweptTo,
+          // The sweep has yet to see the jobs that were behind those.
+          sweptTo: returned ? Math.min(...stopped.map((job) => job.lane)) : sweptTo,
           keyed: due.some((job) => job.key !== null) || candidates.length > due.length,
           passedOver: toHold.length > 0 || allowed.length < next.length,
           stuck: jobs.length === 0 && (chosen.length > 0 || (allowed.length < next.length && toHold.length === 0)),
@@ -107,11 +124,11 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
 export async function releaseFreeKeys(
   tx: Transaction,
   task: string,
-  { ordered, concurrencyPerKey }: Pick<TaskSettings, 'ordered' | 'concurrencyPerKey'>,
+  { ordered, concurrencyPerKey, perGroup }: Pick<TaskSettings, 'ordered' | 'concurrencyPerKey' | 'perGroup'>,
   sweepFrom: number,
 ): Promise<number> {
   // With no group's turn, it reads no due job and so sets none aside.
-  const limits = { ordered, concurrencyPerKey, groups: { turns: [], free: false, inRange: false } };
+  const limits = { ordered, concurrencyPerKey, perGroup, groups: { turns: [], free: false, inRange: false } };
   const keys = { window: 1, freed: [], sweepFrom };
   const [lineGiven, running] = await Promise.all([
     readKeyedLine(tx, { task, count: 0, inlineBytes: 0, limits: { ...limits, keys } }, keys),
@@ -147,18 +164,30 @@ async function readDue(tx: Transaction, request: ClaimRequest, { window }: KeyRe
 /** The keys of the next held jobs, but not those whose first job will come up by itself and then free them. */
 async function sweep(tx: Transaction, task: string, from: number | undefined) {
   const comesUp = sql`status = 'pending' AND lane < ${PARKED_LANE} AND \`group\` <=> held_group`;
-  const rows = await tx.rows<{ lane: number; key: string; covered: number | null }>(sql`
-    SELECT held_lane AS lane, held_key AS \`key\`, ${from === undefined ? 1 : firstOfKey(tx.tables, task, raw('held_key'), comesUp)} AS covered
+  const rows = await tx.rows<Swept>(sql`
+    SELECT held_id AS id, held_lane AS lane, held_key AS \`key\`, COALESCE(held_group, '') AS \`group\`, ${NOW} AS now,
+      ${from === undefined ? 1 : firstOfKey(tx.tables, task, raw('held_key'), comesUp)} AS covered
     FROM (
-      SELECT lane AS held_lane, concurrency_key AS held_key, \`group\` AS held_group FROM ${pendingOf(tx, task)}
+      SELECT id AS held_id, lane AS held_lane, concurrency_key AS held_key, \`group\` AS held_group FROM ${pendingOf(tx, task)}
         AND lane >= ${from ?? FIRST_HELD_LANE} ORDER BY lane LIMIT ${from === undefined ? 1 : SWEEP_ROWS}) AS swept`);
   const end = rows.length === SWEEP_ROWS ? Math.max(...rows.map((row) => row.lane)) + 1 : FIRST_HELD_LANE;
   return {
+    met: from === undefined ? [] : rows.filter((row) => !row.key.startsWith(PERIOD_KEY_PREFIX)),
     swept: rows.flatMap((row) => (row.covered ? [] : row.key)),
     anyHeld: rows.length > 0 || (from ?? 0) > FIRST_HELD_LANE,
     sweptTo: from === undefined ? undefined : end,
   };
 }
+
+/** The held jobs whose group can start none for a long time. They belong in its line, where they keep no other group from the key. */
+async function ofStoppedGroups(tx: Transaction, { task, limits }: ClaimRequest, held: Swept[]): Promise<Swept[]> {
+  const names = held.map((job) => job.group);
+  const settings = await readGroups(tx, task, names);
+  const gate = new GroupGate(settings, limits!.perGroup, { byGroup: new Map() }, held[0]!.now.getTime());
+  return held.filter((job) => isStopped(gate, job));
+}
+
+const isStopped = (gate: GroupGate, { group }: Waiter) => gate.waitOf(unpadded(group)) > LONG_WAIT;
 
 /** The first held jobs of each key, as many as it has room for. */
 function oldestHeld(tx: Transaction, { task, limits }: ClaimRequest, keys: string[], running: RunningKeys): Sql {
@@ -191,7 +220,7 @@ function mayBeBehindUnseen(due: Candidate[], dueAgain: Candidate[], window: numb
 }
 
 /** A job that was due when it was last written stays due, even if the database's clock has been put back since. */
-const lockIfStillDue = (tx: Transaction, jobs: Candidate[]) => sql`
+const lockIfStillDue = (tx: Transaction, jobs: { id: RowId }[]) => sql`
   FROM ${tx.tables.jobs} FORCE INDEX (PRIMARY)
   WHERE ${idIn(jobs.map((job) => job.id))} AND status = 'pending' AND run_at <= GREATEST(changed_at, ${NOW})
   FOR UPDATE SKIP LOCKED`;
@@ -210,10 +239,12 @@ async function lockChosen(tx: Transaction, request: ClaimRequest, chosen: Candid
   });
 }
 
-async function updateUnlocked(tx: Transaction, jobs: Candidate[], assignments: Sql): Promise<void> {
-  if (jobs.length === 0) return;
+/** Returns how many it changed. */
+async function updateUnlocked(tx: Transaction, jobs: { id: RowId }[], assignments: Sql): Promise<number> {
+  if (jobs.length === 0) return 0;
   const rows = await tx.rows<{ id: RowId }>(sql`SELECT id ${lockIfStillDue(tx, jobs)}`);
   tx.later(
     sql`UPDATE ${tx.tables.jobs} FORCE INDEX (PRIMARY) SET ${assignments} WHERE ${idIn(rows.map((row) => row.id))}`,
   );
+  return rows.length;
 }

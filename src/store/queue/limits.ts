@@ -50,7 +50,7 @@ export interface Line<Job extends Waiter = Waiter> {
   /** Every job that was read from the head of the queue or of a group. */
   read: Waiter[];
   /** Locks the chosen ones, and sets aside those that must wait for their key. */
-  take(chosen: Job[]): Promise<Taken>;
+  take(chosen: Job[], gate?: GroupGate): Promise<Taken>;
 }
 
 export interface Taken extends Omit<ClaimResult, 'more'> {
@@ -89,7 +89,7 @@ export async function selectWithinLimits(tx: Transaction, request: ClaimRequest)
   const room = Math.max(0, Math.min(request.count, slots, rate.room));
   const perGroup = settings && new GroupGate([...settings, ...(found?.settings ?? [])], limits.perGroup, running, now);
   const chosen = perGroup ? perGroup.choose(groups!.turns, line.next, room) : line.next.slice(0, room);
-  const { released = [], stuck, ...taken } = await line.take(chosen);
+  const { released = [], stuck, ...taken } = await line.take(chosen, perGroup);
 
   const atLimit = line.next.length > room && taken.jobs.length === room && (room === 0 || room === slots);
   return {
