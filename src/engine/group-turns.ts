@@ -1,9 +1,9 @@
 import { MINUTE } from '../model/duration.ts';
-import { NO_GROUP } from '../model/group.ts';
+import { NO_GROUP, unpadded } from '../model/group.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { groupBy } from '../runtime/groups.ts';
 import { AT_LIMIT } from '../store/queue/claim.ts';
-import { unpadded, type GroupReport, type GroupRequest, type GroupResult } from '../store/queue/group-limits.ts';
+import type { GroupReport, GroupRequest, GroupResult } from '../store/queue/group-limits.ts';
 import type { BlockedGroups } from '../store/queue/group-scan.ts';
 
 /** A task goes back to plain claims once no group has been seen for this long. */

@@ -40,3 +40,6 @@ export const groupOverride = z.strictObject({
 
 /** Names a group, or with `null` the jobs that have none. */
 export const groupName = key.nullable().transform((name) => name ?? NO_GROUP);
+
+/** Plain SQL can store a group's name with trailing spaces. The database ignores them when it compares, so all else must. */
+export const unpadded = (name: string): string => (name.endsWith(' ') ? name.replace(/ +$/, '') : name);

@@ -1,12 +1,11 @@
 import { z } from 'zod';
-import { groupName, groupOverride } from '../../model/group.ts';
+import { groupName, groupOverride, unpadded } from '../../model/group.ts';
 import { pageOptions, readCursor, writeCursor } from '../../model/page.ts';
 import { choice, validate } from '../../model/validate.ts';
 import { listGroups } from '../../store/admin/groups.ts';
 import type { Context } from '../../store/context.ts';
 import type { Session } from '../../store/database/session.ts';
 import { pauseGroup, resetGroup, setGroup } from '../../store/groups.ts';
-import { unpadded } from '../../store/queue/group-limits.ts';
 import type { GroupsApi } from './api.ts';
 import { nameOfTask } from './tasks.ts';
 

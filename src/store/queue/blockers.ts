@@ -1,4 +1,4 @@
-import { NO_GROUP } from '../../model/group.ts';
+import { NO_GROUP, unpadded } from '../../model/group.ts';
 import { tryJson } from '../../model/json.ts';
 import { allowance, type RateLimit, type Starts } from '../../model/rate-limit.ts';
 import type { JobStatus } from '../../model/status.ts';
@@ -6,7 +6,7 @@ import type { StoredTaskSettings, TaskSettings } from '../../model/task.ts';
 import { idOf, type RowId } from '../database/ids.ts';
 import type { Session } from '../database/session.ts';
 import { NOW, sql } from '../database/sql.ts';
-import { GroupGate, readGroups, unpadded } from './group-limits.ts';
+import { GroupGate, readGroups } from './group-limits.ts';
 import { LOWEST_GROUP } from './group-scan.ts';
 import { restrictionsOf, type Restrictions } from './holds.ts';
 import { ownersOfKeys, workflowsOfKeys } from './ordered.ts';

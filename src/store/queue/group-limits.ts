@@ -1,3 +1,4 @@
+import { unpadded } from '../../model/group.ts';
 import type { GroupLimits } from '../../model/group.ts';
 import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import { batches } from '../../runtime/batches.ts';
@@ -42,9 +43,6 @@ export interface GroupResult {
   released: string[];
   scanned?: Omit<Found, 'groups' | 'settings'>;
 }
-
-/** Plain SQL can store a group's name with trailing spaces. The database ignores them when it compares, so all else must. */
-export const unpadded = (name: string): string => (name.endsWith(' ') ? name.replace(/ +$/, '') : name);
 
 const groupOf = (job: Waiter) => unpadded(job.group);
 

@@ -1,9 +1,9 @@
-import { NO_GROUP } from '../../model/group.ts';
+import { NO_GROUP, unpadded } from '../../model/group.ts';
 import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { collated, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
-import { readGroups, unpadded, type GroupSetting } from './group-limits.ts';
+import { readGroups, type GroupSetting } from './group-limits.ts';
 import { startable } from './position.ts';
 
 // Finds the groups that have due jobs, from the jobs alone. So an enqueue locks no row of its group, and a plain INSERT

@@ -1,4 +1,5 @@
 import { MINUTE } from '../../model/duration.ts';
+import { unpadded } from '../../model/group.ts';
 import { FIRST_HELD_LANE, heldLaneOf, PARKED_LANE, PERIOD_LANE } from '../../model/lane.ts';
 import { PERIOD_KEY_PREFIX } from '../../model/schedule.ts';
 import type { TaskSettings } from '../../model/task.ts';
@@ -9,7 +10,7 @@ import { collated, EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.
 import type { Tables } from '../database/tables.ts';
 import type { ClaimRequest } from './claim.ts';
 import { selectPending, type ClaimedJob } from './claimed-job.ts';
-import { GroupGate, headsOfGroups, readGroups, unpadded } from './group-limits.ts';
+import { GroupGate, headsOfGroups, readGroups } from './group-limits.ts';
 import type { Line, Running, Waiter } from './limits.ts';
 import { firstOfKey, frontsOfKeys, workflowsOfKeys } from './ordered.ts';
 import { AT, isBefore, startable } from './position.ts';

@@ -1,4 +1,4 @@
-import { NO_GROUP } from '../../model/group.ts';
+import { NO_GROUP, unpadded } from '../../model/group.ts';
 import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import type { TaskSettings } from '../../model/task.ts';
 import type { Transaction } from '../database/session.ts';
@@ -6,7 +6,7 @@ import { NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import { AT_LIMIT, nextDue, type ClaimRequest, type ClaimResult, type Selection } from './claim.ts';
 import { selectPending, type ClaimedJob } from './claimed-job.ts';
-import { GroupGate, headsOfGroups, readGroups, unpadded, type GroupRequest } from './group-limits.ts';
+import { GroupGate, headsOfGroups, readGroups, type GroupRequest } from './group-limits.ts';
 import { scanGroups } from './group-scan.ts';
 import { heldBack, restrictionsOf, type Restrictions } from './holds.ts';
 import { readKeyedLine, type KeyRequest } from './keyed-line.ts';
