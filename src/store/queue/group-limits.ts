@@ -1,5 +1,4 @@
-import { unpadded } from '../../model/group.ts';
-import type { GroupLimits } from '../../model/group.ts';
+import { unpadded, type GroupLimits } from '../../model/group.ts';
 import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
