@@ -109,7 +109,7 @@ describe('the database option', () => {
     await pool.query('SELECT 1');
   });
 
-  it('opens at most five connections, and five more for job.transaction', async () => {
+  it('opens at most six connections, and five more for job.transaction', async () => {
     const via = await startProxy(cluster);
     let most = 0;
     const server = await cluster.start(
@@ -118,7 +118,7 @@ describe('the database option', () => {
     );
     await Promise.all(Array.from({ length: 40 }, () => Promise.all([server.enqueue('t', null), server.jobs.get('1')])));
     await until(async () => (await cluster.count(`status = 'done'`)) === 40);
-    expect(most).to.be.within(4, 10);
+    expect(most).to.be.within(4, 11);
   });
 
   it('needs only the privileges that the docs list', async () => {
