@@ -150,6 +150,14 @@ describe('problems', () => {
       expect(await problems()).to.eql([STALLED]);
     });
 
+    it('stays listed while a claim is so fresh that its handler may not have started', async () => {
+      await tables.job(since(5 * MINUTE));
+      await tables.job({ status: 'running', server_id, changed_at: ago(-HOUR) });
+      expect(await problems()).to.eql([STALLED]);
+      await tables.job({ status: 'running', server_id, changed_at: ago(MINUTE / 6) });
+      expect(await problems()).to.eql([]);
+    });
+
     it('stays listed when a delayed job moves up to its lane', async () => {
       await tables.job({ ...since(HOUR), run_at: ago(5 * MINUTE) });
       expect(await promote(database(), ['mail'])).to.eql([1]);

@@ -82,7 +82,7 @@ export async function findStalledTasks(db: Session, census: Census, live: Server
   const idle = await readIdleTasks(
     db,
     late.map(({ name }) => name),
-    since,
+    { since, justNow },
   );
   // Those that a limit probably explains come last, so that they cannot crowd out the others.
   const isLimited = ({ counts, options }: TaskSummary) => Number(counts.running.value > 0 || !!options?.rateLimit);

@@ -55,15 +55,20 @@ export async function readWaitingOnFailed(db: Session): Promise<string[]> {
   return idsOf(rows);
 }
 
-/** Those of these tasks that show no sign of a handler's run since then. */
-export async function readIdleTasks(db: Session, tasks: string[], since: Date): Promise<Set<string>> {
+/** Those of these tasks that show no sign of a handler's run in the window. A fresh claim is none: it may yet be released. */
+export async function readIdleTasks(
+  db: Session,
+  tasks: string[],
+  { since, justNow }: StallWindow,
+): Promise<Set<string>> {
   const selects = tasks.map((task, place) => {
     const changed = sql`${byQueueIndex(db)} WHERE task = ${task} AND lane = 0 AND lane_at >= ${since}`;
     // A job can also fail, or wait, with no run: for its dependencies.
     const ranInto = (status: JobStatus) => sql`EXISTS (SELECT 1 FROM (
       SELECT server_id FROM ${changed} AND status = ${status} ORDER BY lane_at DESC LIMIT ${MOST_SAMPLED}) latest WHERE server_id <> 0)`;
     return sql`SELECT ${place} AS place FROM DUAL
-      WHERE NOT (EXISTS (SELECT 1 FROM ${changed} AND status IN ('running', 'done')) OR ${ranInto('failed')} OR ${ranInto('waiting')})`;
+      WHERE NOT (EXISTS (SELECT 1 FROM ${changed} AND status = 'running' AND lane_at < ${justNow})
+        OR EXISTS (SELECT 1 FROM ${changed} AND status = 'done') OR ${ranInto('failed')} OR ${ranInto('waiting')})`;
   });
   return new Set((await unionRows<{ place: number }>(db, selects)).map(({ place }) => tasks[place]!));
 }
