@@ -66,7 +66,7 @@ describe('calls that an open transaction blocks', () => {
 
     // Under REPEATABLE READ, page splits would extend the new job's lock to the gap at the end of the task before it.
     await stage.servers(1, 'a', () => {});
-    for (const _ of range(20)) {
+    for (let round = 0; round < 20; round++) {
       await producer.enqueueMany('a', range(500));
       await until(async () => (await stage.count(`status <> 'done'`)) === 0);
     }
