@@ -15,7 +15,7 @@ import { listOpenJobs, putLiveFirst, readOpenJobs } from '../store/schedules/ope
 import { deleteKeys, insertPeriods, periodJob, redefineJobs } from '../store/schedules/periods.ts';
 import { lockPast, writeAccounted, writeRecords, type JobOutcome, type Past } from '../store/schedules/record.ts';
 import { lockSchedule, type ScheduleRow } from '../store/schedules/rows.ts';
-import { findStoppingChild, planRewind, readStepOrder } from '../store/workflows/rewind.ts';
+import { planRewinds } from '../store/workflows/rewind.ts';
 import { calendarsOf, withdrawOutcomes } from './past.ts';
 
 const MOST_PERIODS = 10_000;
@@ -128,16 +128,9 @@ async function findRefused(tx: Transaction, { runs, jobs }: Plan): Promise<Set<n
   const refused = new Set<number>();
   for (const ids of batches([...periodOf.keys()], JOBS_PER_RETRY)) {
     const { accepted } = await lockJobs(tx, ids, () => undefined);
-    const workflows = accepted.filter((job) => job.has_steps && job.status !== 'done');
-    const steps = await readStepOrder(tx, idsOf(workflows));
-    for (const { id, status, hasWaits } of workflows) {
-      const plan = planRewind(status, steps.get(String(id)) ?? []);
-      if (
-        typeof plan === 'string' ||
-        (hasWaits && plan.reopen.length && (await findStoppingChild(tx, id, plan.reopen)))
-      ) {
-        refused.add(periodOf.get(String(id))!);
-      }
+    const unsuccessful = accepted.filter((job) => job.status !== 'done');
+    for (const [{ id }, plan] of await planRewinds(tx, unsuccessful)) {
+      if (typeof plan === 'string') refused.add(periodOf.get(String(id))!);
     }
   }
   return refused;

@@ -8,14 +8,7 @@ import type { Transaction } from '../database/session.ts';
 import { sql } from '../database/sql.ts';
 import { deleteBy } from '../database/statements.ts';
 import { addOpenJobs } from '../schedules/open-jobs.ts';
-import {
-  findStoppingChild,
-  planRewind,
-  readBackingOff,
-  readStepOrder,
-  rewind,
-  type Rewind,
-} from '../workflows/rewind.ts';
+import { planRewinds, readBackingOff, rewind, type Rewind } from '../workflows/rewind.ts';
 import { cancel, keysOf, lockJobs, type Changed, type LockedJob, type Refusal } from './change.ts';
 import { edgesInto, insertEdges, lockParents, statusUnder, type Dependent } from './dependencies.ts';
 import { writeHistory } from './history.ts';
@@ -52,17 +45,7 @@ export async function retry(tx: Transaction, ids: string[], from?: string): Prom
   const keys = await lockKeys(writerOf(tx), await keysOf(tx, ids));
   const { accepted, refused } = await lockJobs(tx, ids, (job) => objection(job, from));
   const finished = accepted.filter((job) => isFinished(job.status));
-  const [family, steps] = await Promise.all([
-    readParents(tx, finished),
-    readStepOrder(tx, idsOf(finished.filter((job) => job.has_steps))),
-  ]);
-  const rewinds = new Map<LockedJob, Rewind | string>();
-  for (const job of finished.filter(({ has_steps }) => has_steps || from !== undefined)) {
-    const plan = planRewind(job.status, steps.get(String(job.id)) ?? [], from);
-    const reopens = typeof plan !== 'string' && job.hasWaits && plan.reopen.length > 0;
-    const child = reopens && (await findStoppingChild(tx, job.id, plan.reopen));
-    rewinds.set(job, child ? `has a child, job ${child}, that is still stopping: retry once that has ended` : plan);
-  }
+  const [family, rewinds] = await Promise.all([readParents(tx, finished), planRewinds(tx, finished, from)]);
   const { revived, conflicts } = chooseRevivals(finished, keys, family, rewinds);
   await revive(tx, revived, family);
   for (const job of revived) if (job.rewind) await rewindSteps(tx, job.id, job.rewind);

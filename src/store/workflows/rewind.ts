@@ -1,9 +1,10 @@
 import type { JobStatus } from '../../model/status.ts';
 import type { StepRecord } from '../../model/step.ts';
 import { groupBy } from '../../runtime/groups.ts';
-import { idOf, type RowId } from '../database/ids.ts';
+import { idOf, idsOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { NOW, sql, type Sql } from '../database/sql.ts';
+import type { LockedJob } from '../jobs/change.ts';
 import { EDGE_STATES, edgesInto } from '../jobs/dependencies.ts';
 
 // What a retry does to the steps of a job, whose row is locked.
@@ -19,7 +20,7 @@ export interface Rewind {
   reopen: number[];
 }
 
-export async function readStepOrder(tx: Transaction, ids: RowId[]): Promise<Map<string, Step[]>> {
+async function readStepOrder(tx: Transaction, ids: RowId[]): Promise<Map<string, Step[]>> {
   if (ids.length === 0) return new Map();
   const rows = await tx.rows<Step & { id: RowId }>(sql`
     SELECT job_id AS id, name, status, number, settled, began_after AS beganAfter, followed FROM ${tx.tables.steps}
@@ -35,8 +36,20 @@ export async function readBackingOff(tx: Transaction, ids: RowId[]): Promise<Set
   return new Set(rows.map((row) => String(row.id)));
 }
 
-/** Returns the reason, if the job cannot be retried so. */
-export function planRewind(status: JobStatus, steps: Step[], from?: string): Rewind | string {
+/** What a retry would do to each of these finished jobs, or the reason that it cannot. It changes nothing. */
+export async function planRewinds(tx: Transaction, jobs: LockedJob[], from?: string) {
+  const steps = await readStepOrder(tx, idsOf(jobs.filter((job) => job.has_steps)));
+  const rewinds = new Map<LockedJob, Rewind | string>();
+  for (const job of jobs.filter(({ has_steps }) => has_steps || from !== undefined)) {
+    const plan = planRewind(job.status, steps.get(String(job.id)) ?? [], from);
+    const reopens = typeof plan !== 'string' && job.hasWaits && plan.reopen.length > 0;
+    const child = reopens && (await findStoppingChild(tx, job.id, plan.reopen));
+    rewinds.set(job, child ? `has a child, job ${child}, that is still stopping: retry once that has ended` : plan);
+  }
+  return rewinds;
+}
+
+function planRewind(status: JobStatus, steps: Step[], from?: string): Rewind | string {
   const first = steps.find((step) => step.name === from);
   if (from !== undefined && !first) return `has no step ${JSON.stringify(from)}`;
   const forgetFrom = first?.number ?? (status === 'done' ? 1 : undefined);
@@ -63,7 +76,7 @@ export function planRewind(status: JobStatus, steps: Step[], from?: string): Rew
  * Finds a child of these steps that was asked to stop and is still running, and so cannot be retried yet. It looks
  * through cancelled children too, since retrying those retries theirs.
  */
-export async function findStoppingChild(tx: Transaction, id: RowId, steps: number[]): Promise<RowId | undefined> {
+async function findStoppingChild(tx: Transaction, id: RowId, steps: number[]): Promise<RowId | undefined> {
   const { jobs, dependencies } = tx.tables;
   const callers = [id];
   for (let which = sql`step IN (${steps})`; callers.length; which = sql`step > 0`) {
