@@ -7,13 +7,15 @@ export interface Grant {
   token: number | null;
   sentAt: number;
   repliedAt: number;
+  /** An earlier request got no reply, and may yet reach the store after the release. */
+  hasStrayRequest: boolean;
 }
 
 /** A failure that took longer than this is not repeated: by then another server may have done the work and gone. */
 const RETRY_WITHIN = 4000;
 
 /** Whether a request that failed may have been carried out all the same. */
-const isInDoubt = (error: unknown) => !(error instanceof TickrowError) || error.code === 'DATABASE_UNAVAILABLE';
+export const isInDoubt = (error: unknown) => !(error instanceof TickrowError) || error.code === 'DATABASE_UNAVAILABLE';
 
 export const isWorthRetrying = (error: unknown, sentAt: number) =>
   isInDoubt(error) && performance.now() - sentAt < RETRY_WITHIN;
@@ -22,13 +24,13 @@ export const isWorthRetrying = (error: unknown, sentAt: number) =>
 const WITHDRAWAL_PAUSES = [250, 500, 1000, 2000, 4000, 8000, 16_000, 32_000, 0];
 
 /**
- * The store may hold the lock for a caller who will never use it. A try that finds nothing to free is repeated too, since
- * it may have overtaken the acquisition. If every try fails, the lock expires.
+ * Releases a lock again and again, after a request that got no reply. Such a request may take the lock at any moment, for
+ * a caller who has gone, so no reply ends the tries. If it comes later than the last one, the lock expires.
  */
-async function withdraw(store: LockStore, claim: LockClaim): Promise<void> {
+export async function withdraw(release: () => Promise<unknown>): Promise<void> {
   for (const pause of WITHDRAWAL_PAUSES) {
     try {
-      if (await store.release(claim, 0)) return;
+      await release();
     } catch (error) {
       if (!isInDoubt(error)) return;
     }
@@ -38,25 +40,36 @@ async function withdraw(store: LockStore, claim: LockClaim): Promise<void> {
 
 /** Takes a lock, or returns `null` if another holds it. It tries a second time if the reply is lost or comes late. */
 export async function acquire(store: LockStore, claim: LockClaim, ttl: number): Promise<Grant | null> {
+  let hasStrayRequest = false;
   async function request() {
     const sentAt = performance.now();
-    const taken = await store.acquire(claim, ttl);
-    return taken && { token: taken.token, sentAt, repliedAt: performance.now() };
+    try {
+      const taken = await store.acquire(claim, ttl);
+      return taken && { token: taken.token, sentAt, repliedAt: performance.now(), hasStrayRequest };
+    } catch (error) {
+      hasStrayRequest ||= isInDoubt(error);
+      throw error;
+    }
   }
 
-  const began = performance.now();
-  try {
+  async function take() {
+    const began = performance.now();
     let grant = await request().catch((error: unknown) => {
       if (!isWorthRetrying(error, began)) throw error;
     });
     if (grant === undefined || (grant && grant.repliedAt - grant.sentAt > ttl / 2)) grant = await request();
     if (!grant || grant.repliedAt < safeEnd(grant.sentAt, ttl)) return grant;
-  } catch (error) {
-    if (isInDoubt(error)) void withdraw(store, claim);
-    throw error;
+    const problem = `The lock ${JSON.stringify(claim.name)} had run out by the time that its store replied`;
+    throw new TickrowError('TIMEOUT', `${problem}: raise atMostFor above ${ttl} ms`);
   }
-  const problem = `The lock ${JSON.stringify(claim.name)} had run out by the time that its store replied`;
-  throw new TickrowError('TIMEOUT', `${problem}: raise atMostFor above ${ttl} ms`);
+
+  let grant;
+  try {
+    grant = await take();
+    return grant;
+  } finally {
+    if (!grant && hasStrayRequest) void withdraw(() => store.release(claim, 0));
+  }
 }
 
 /**

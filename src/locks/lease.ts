@@ -3,7 +3,7 @@ import type { LockClaim, LockStore } from '../model/lock-store.ts';
 import { LONGEST_TIMER } from '../runtime/clock.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { createLoop, type Loop } from '../runtime/loop.ts';
-import { isWorthRetrying, safeEnd, type Grant } from './acquire.ts';
+import { isInDoubt, isWorthRetrying, safeEnd, withdraw, type Grant } from './acquire.ts';
 import type { LockTerms } from './options.ts';
 
 interface LeaseParts {
@@ -57,14 +57,20 @@ export class Lease {
     // A renewal that arrived after the release would undo it.
     await Promise.allSettled(this.#renewals);
     const sentAt = performance.now();
+    let mayStayHeld = this.parts.grant.hasStrayRequest;
     try {
       return { lost: !(await this.#release()) || lost };
     } catch (err) {
-      const warn = () => this.parts.log.warn({ lock: this.parts.claim.name, err }, 'A lock could not be released');
+      const giveUp = () => {
+        mayStayHeld ||= isInDoubt(err);
+        this.parts.log.warn({ lock: this.parts.claim.name, err }, 'A lock could not be released');
+      };
       // The first request may have freed it, so the reply to a second says nothing about a loss.
-      if (isWorthRetrying(err, sentAt)) await this.#release().catch(warn);
-      else warn();
+      if (isWorthRetrying(err, sentAt)) await this.#release().catch(giveUp);
+      else giveUp();
       return { lost };
+    } finally {
+      if (mayStayHeld) void withdraw(() => this.#release());
     }
   }
 

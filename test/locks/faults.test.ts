@@ -126,6 +126,34 @@ for (const backend of BACKENDS) {
       expect(error.message).to.equal('reset');
       await until(() => tryLock(direct, 'orphan'));
     });
+
+    for (const ending of ['failed', 'ran', 'found it held']) {
+      it(`frees a lock that a delayed request took after its caller ${ending}`, async () => {
+        const store = await backend.open(server.url);
+        const delayed = [];
+        const acquire = (claim, ttl) => {
+          if (delayed.length > 0 && ending !== 'failed') return store.acquire(claim, ttl);
+          delayed.push(() => store.acquire(claim, ttl));
+          return Promise.reject(new Error('no reply'));
+        };
+        const name = `delayed, ${ending}`;
+        const rival = ending === 'found it held' ? await hold(direct, name) : undefined;
+        const outcome = await tryLock(createLocks({ store: { ...store, acquire } }), name).catch(() => 'failed');
+        expect(outcome).to.equal({ failed: 'failed', ran: true, 'found it held': false }[ending]);
+        await rival?.end();
+        for (const arrive of delayed) {
+          expect(await arrive()).not.to.equal(null);
+          await until(() => tryLock(direct, name));
+        }
+      });
+    }
+
+    it('frees a lock once the store is back, if its release failed', async () => {
+      const { proxy, locks, outage } = await behindProxy({ timeout: 300 });
+      await locks.withLock('released late', { atMostFor: '1h' }, outage);
+      proxy.resume();
+      await until(() => tryLock(direct, 'released late'));
+    });
   });
 }
 

@@ -80,6 +80,19 @@ describe('locks on MongoDB', () => {
       expect(await end()).to.include({ lost: false });
     });
 
+    it('does not send a request after its caller was told that it failed', async () => {
+      const proxy = await startProxy(server);
+      const locks = createLocks({ store: mongoLockStore(connect(proxy.url), { timeout: 300 }), logger: false });
+      await until(() => tryLock(locks, 'warm').catch(() => false));
+      proxy.refuse();
+      proxy.cut();
+      await rejection(locks.locks.release('taken since'));
+      const { end } = await hold(createLocks({ store: mongoLockStore(db) }), 'taken since');
+      proxy.resume();
+      await until(() => tryLock(locks, 'back').catch(() => false));
+      expect(await end()).to.include({ lost: false });
+    });
+
     it('prunes what has been free for a minute, unless its token is ahead of the clock', async () => {
       const at = (ms) => new Date(Date.now() + ms);
       await db.collection('pruned').insertMany([

@@ -78,7 +78,7 @@ export function hazelcastLockStore(client: HazelcastClient, options?: HazelcastL
 
   /** Applies `decide` atomically, by repeating it until the entry did not change meanwhile. Returns what it wrote. */
   const update = (name: string, decide: (now: number, record?: LockRecord) => LockRecord | undefined) =>
-    call(async (hasTimedOut) => {
+    call(async (timedOut) => {
       const map = await openMap();
       for (;;) {
         // Unlike `get`, an entry view is never served from the client's near cache.
@@ -89,7 +89,7 @@ export function hazelcastLockStore(client: HazelcastClient, options?: HazelcastL
           throw new TickrowError('DATABASE_ERROR', `${problem}: ${CHECK_FORMAT}`);
         }
         const next = decide(now, record);
-        if (!next || hasTimedOut()) return undefined;
+        if (!next || timedOut.aborted) return undefined;
         if (await swap(map, name, entry?.value, next, now)) return next;
       }
     });

@@ -31,6 +31,11 @@ interface LockDocument {
   token?: number | bigint;
 }
 
+interface Deadline {
+  timeoutMS: number;
+  signal: AbortSignal;
+}
+
 const aDatabase = withMethods<Db>(
   ['collection', 'listCollections', 'command'],
   "expected a database of the mongodb driver, such as client.db() or Mongoose's connection.db",
@@ -56,20 +61,22 @@ const asPattern = (text: string) => text.replace(/[!-/:-@[-^`{-~]/g, '\\$&');
 /** Keeps locks in MongoDB 4.2 or later, through a client that the host connects and closes. */
 export function mongoLockStore(db: MongoDatabase, options?: MongoLockStoreOptions): LockStore {
   const { collection, shedlock, timeout } = validate(storeOptions, options, 'mongoLockStore');
-  const call = clientCalls('MongoDB', timeout, translate);
   // The host's settings are overridden: a lock that only the primary knows of is forgotten in a failover.
   const locks = validate(aDatabase, db, 'mongoLockStore').collection<LockDocument>(
     collection ?? (shedlock ? 'shedLock' : 'tickrow_locks'),
     { writeConcern: { w: 'majority' }, readPreference: 'primary', raw: false },
   );
-  // Or the driver would send an acquisition that it had queued, long after its caller gave up.
-  const deadline = { timeoutMS: timeout };
+  const bounded = clientCalls('MongoDB', timeout, translate);
+  // Or the driver would send a request that it had queued, long after its caller gave up. `timeoutMS` alone does not end
+  // its wait for a server to retry on.
+  const call = <T>(send: (deadline: Deadline) => Promise<T>) =>
+    bounded((signal) => send({ timeoutMS: timeout, signal }));
 
   const tokenOf = ({ token }: LockDocument) => (shedlock ? null : Number(token));
   const heldBy = ({ name, owner }: LockClaim) => ({ _id: name, lockedBy: owner });
 
   async function setEnd(filter: Document, lockUntil: Document) {
-    const { matchedCount } = await call(() =>
+    const { matchedCount } = await call((deadline) =>
       locks.updateOne({ ...filter, $expr: IS_HELD }, [{ $set: { lockUntil } }], deadline),
     );
     return matchedCount > 0;
@@ -77,7 +84,7 @@ export function mongoLockStore(db: MongoDatabase, options?: MongoLockStoreOption
 
   async function deleteFree(filter: Document, freeFor: number) {
     const $expr = { $and: [{ $lte: ['$lockUntil', fromNow(-freeFor)] }, { $lt: ['$token', CLOCK] }] };
-    await call(() => locks.deleteMany({ ...filter, $expr }, deadline));
+    await call((deadline) => locks.deleteMany({ ...filter, $expr }, deadline));
   }
 
   return {
@@ -89,17 +96,17 @@ export function mongoLockStore(db: MongoDatabase, options?: MongoLockStoreOption
       const update = [
         { $replaceWith: { $cond: [{ $and: [IS_HELD, { $ne: ['$lockedBy', lockedBy] }] }, '$$ROOT', taken] } },
       ];
-      const upsert = () =>
+      const upsert = (deadline: Deadline) =>
         locks.findOneAndUpdate({ _id: name }, update, {
           ...deadline,
           upsert: true,
           returnDocument: 'after',
           includeResultMetadata: true,
         });
-      const { value } = await call(() =>
-        upsert().catch((error: Error & { code?: unknown }) => {
+      const { value } = await call((deadline) =>
+        upsert(deadline).catch((error: Error & { code?: unknown }) => {
           if (error.code !== DUPLICATE_KEY) throw error;
-          return upsert(); // A rival inserted the document first.
+          return upsert(deadline); // A rival inserted the document first.
         }),
       );
       return value?.lockedBy === owner ? { token: tokenOf(value) } : null;
@@ -109,7 +116,9 @@ export function mongoLockStore(db: MongoDatabase, options?: MongoLockStoreOption
     forceRelease: (name) => setEnd({ _id: name }, PAST),
     async list(after, limit, search = '') {
       const filter = { _id: { $gt: after, $regex: asPattern(asciiPart(search)), $options: 'i' }, $expr: IS_HELD };
-      const documents = await call(() => locks.find(filter, { ...deadline, sort: { _id: 1 }, limit }).toArray());
+      const documents = await call((deadline) =>
+        locks.find(filter, { ...deadline, sort: { _id: 1 }, limit }).toArray(),
+      );
       return documents.map((document) => ({
         name: document._id,
         owner: document.lockedBy ?? '',
