@@ -18,14 +18,19 @@ interface LeaseParts {
 export class Lease {
   readonly #loss = new AbortController();
   readonly #renewals = new Set<Promise<unknown>>();
-  readonly #keeper?: Loop;
+  #keeper?: Loop;
+  /** Until when the keeper renews it. */
+  #keptUntil = -Infinity;
   #endsAt: number;
+  /** A request got no reply, and may yet reach the store after the release. */
+  #mayStayHeld: boolean;
   #timer?: NodeJS.Timeout;
   #finished = false;
 
   constructor(private readonly parts: LeaseParts) {
     this.#endsAt = safeEnd(parts.grant.sentAt, parts.terms.atMostFor);
-    if (parts.terms.keepAlive) this.#keeper = this.#keepAlive();
+    this.#mayStayHeld = parts.grant.hasStrayRequest;
+    if (parts.terms.keepAlive) this.#keepUntil(Infinity);
     this.#watch();
   }
 
@@ -37,15 +42,22 @@ export class Lease {
 
   async extend(ttl: number): Promise<boolean> {
     if (this.#finished || this.signal.aborted) return false;
+    const { store, claim, terms, grant } = this.parts;
+    // A stray acquisition would set the hold back to `atMostFor`, so anything longer has to be kept up by renewals.
+    const surely = grant.hasStrayRequest ? Math.min(ttl, terms.atMostFor) : ttl;
     const sentAt = performance.now();
-    const renewal = this.parts.store.extend(this.parts.claim, ttl);
+    const renewal = store.extend(claim, ttl);
     this.#renewals.add(renewal);
     try {
-      if (await renewal) this.#endsAt = Math.max(this.#endsAt, safeEnd(sentAt, ttl));
+      if (await renewal) this.#endsAt = Math.max(this.#endsAt, safeEnd(sentAt, surely));
       else this.#lose('was taken away');
+    } catch (error) {
+      this.#mayStayHeld ||= isInDoubt(error);
+      throw error;
     } finally {
       this.#renewals.delete(renewal);
     }
+    if (surely < ttl) this.#keepUntil(sentAt + ttl);
     return !this.signal.aborted;
   }
 
@@ -57,12 +69,11 @@ export class Lease {
     // A renewal that arrived after the release would undo it.
     await Promise.allSettled(this.#renewals);
     const sentAt = performance.now();
-    let mayStayHeld = this.parts.grant.hasStrayRequest;
     try {
       return { lost: !(await this.#release()) || lost };
     } catch (err) {
       const giveUp = () => {
-        mayStayHeld ||= isInDoubt(err);
+        this.#mayStayHeld ||= isInDoubt(err);
         this.parts.log.warn({ lock: this.parts.claim.name, err }, 'A lock could not be released');
       };
       // The first request may have freed it, so the reply to a second says nothing about a loss.
@@ -70,7 +81,7 @@ export class Lease {
       else giveUp();
       return { lost };
     } finally {
-      if (mayStayHeld) void withdraw(() => this.#release());
+      if (this.#mayStayHeld) void withdraw(() => this.#release());
     }
   }
 
@@ -85,6 +96,12 @@ export class Lease {
     this.#timer = setTimeout(() => this.#watch(), Math.min(this.#endsAt - performance.now(), LONGEST_TIMER));
   }
 
+  #keepUntil(end: number) {
+    if (this.#finished || this.#loss.signal.aborted) return;
+    this.#keptUntil = Math.max(this.#keptUntil, end);
+    this.#keeper ??= this.#keepAlive();
+  }
+
   /** Does not wait for replies, so that one stalled connection does not cost the lock. */
   #keepAlive(): Loop {
     const { log, claim, terms } = this.parts;
@@ -94,7 +111,7 @@ export class Lease {
       loop.wake(Math.min(interval / 3, 1000));
     };
     const pass = async () => {
-      this.extend(terms.atMostFor).catch(onError);
+      if (this.#endsAt < this.#keptUntil) this.extend(terms.atMostFor).catch(onError);
       return interval;
     };
     const loop = createLoop({ pass, onError });
