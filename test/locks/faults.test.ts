@@ -12,6 +12,8 @@ import { until } from '../support/until.ts';
 import { BACKENDS, connectIoredis, connectRedis, hold, listed, rejection, tryLock } from './backends.ts';
 import { survivesOutages } from './behaviour.ts';
 
+const HOUR = 3_600_000;
+
 /** Passes traffic on, and counts the times that a request follows a reply. */
 async function countTrips(url) {
   const target = new URL(url);
@@ -38,12 +40,12 @@ for (const backend of BACKENDS) {
       direct = createLocks({ store: await backend.open(server.url), logger: false });
     });
 
-    async function behindProxy(options?) {
+    async function behindProxy() {
       const proxy = await startProxy(server);
       const warnings: string[] = [];
       const keep = (_fields, message) => warnings.push(message);
       const logger = { debug: keep, info: keep, warn: keep, error: keep };
-      const locks = createLocks({ store: await backend.open(proxy.url, options), logger });
+      const locks = createLocks({ store: await backend.open(proxy.url), logger });
       await tryLock(locks, 'warm');
       return { proxy, locks, warnings, outage: () => (proxy.refuse(), proxy.cut()) };
     }
@@ -77,8 +79,16 @@ for (const backend of BACKENDS) {
       expect(await tryLock(direct, 'resent')).to.equal(true);
     });
 
+    it('reports no loss when the reply to its release is lost', async () => {
+      const { proxy, locks } = await behindProxy();
+      const { end } = await hold(locks, 'freed');
+      void proxy.cutAfter(backend.change);
+      expect(await end()).to.include({ lost: false });
+      expect(await tryLock(direct, 'freed')).to.equal(true);
+    });
+
     it('returns the value though the lock cannot be released', async () => {
-      const { locks, outage, warnings } = await behindProxy({ timeout: 300 });
+      const { locks, outage, warnings } = await behindProxy();
       const outcome = await locks.withLock('stuck', { atMostFor: '1h' }, () => (outage(), 42));
       expect(outcome).to.deep.equal({ acquired: true, value: 42, lost: false });
       expect(warnings).to.deep.equal(['A lock could not be released']);
@@ -148,8 +158,25 @@ for (const backend of BACKENDS) {
       });
     }
 
+    it('ends a lock at atLeastFor, though a delayed renewal arrives after its release', async () => {
+      const store = await backend.open(server.url);
+      let arrive;
+      const extend = (claim, ttl) => {
+        arrive = () => store.extend(claim, ttl);
+        return Promise.reject(new Error('no reply'));
+      };
+      const terms = { atMostFor: '10h', atLeastFor: '1h' };
+      const locks = createLocks({ store: { ...store, extend } });
+      await locks.withLock('renewed late', terms, (lock) => rejection(lock.extend()));
+      expect(await arrive()).to.equal(true);
+      await until(async () => {
+        const { lockedAt, lockedUntil } = await listed(direct, 'renewed late');
+        return lockedUntil - lockedAt < 2 * HOUR;
+      });
+    });
+
     it('frees a lock once the store is back, if its release failed', async () => {
-      const { proxy, locks, outage } = await behindProxy({ timeout: 300 });
+      const { proxy, locks, outage } = await behindProxy();
       await locks.withLock('released late', { atMostFor: '1h' }, outage);
       proxy.resume();
       await until(() => tryLock(direct, 'released late'));

@@ -37,6 +37,16 @@ export function scriptRunner(given: RedisClient, timeout: number): RunScript {
   return (script, keys, ...args) => call(() => send(script, keys, args.map(String)));
 }
 
+/**
+ * Call it before a request. What it returns tells whether the request may have run twice, since ioredis sends one again
+ * if the connection drops before its reply. A cluster has no one connection to watch.
+ */
+export function watchForResend(client: RedisClient): () => boolean {
+  const ioredis = client as { status?: string; stream?: unknown };
+  const { status, stream } = ioredis;
+  return () => status === 'ready' && ioredis.stream !== stream;
+}
+
 /** Keeps only the message: ioredis attaches the failed command to its error, even if that was AUTH. */
 function translate(error: unknown): TickrowError {
   const { message, code } = Object(error) as { message?: string; code?: string };

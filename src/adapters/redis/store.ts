@@ -2,10 +2,11 @@ import { z } from 'zod';
 import { timeoutOption } from '../../locks/client-calls.ts';
 import { orSwitch } from '../../locks/options.ts';
 import type { Duration } from '../../model/duration.ts';
+import { TickrowError } from '../../model/errors.ts';
 import { namesAfter, type HeldLock, type LockStore } from '../../model/lock-store.ts';
 import { name as aName } from '../../model/name.ts';
 import { validate, withMethods } from '../../model/validate.ts';
-import { scriptRunner, type RedisClient } from './client.ts';
+import { scriptRunner, watchForResend, type RedisClient } from './client.ts';
 import { shedlockFormat, tickrowFormat } from './formats.ts';
 import { EXTEND, FORCE_RELEASE, READ, RELEASE } from './scripts.ts';
 
@@ -40,6 +41,14 @@ export function redisLockStore(client: RedisClient, options?: RedisLockStoreOpti
   const change = async (script: string, name: string, owner = '', ms = 0) =>
     Number(await run(script, format.keysOf(name), `@${owner}`, ms)) === 1;
 
+  async function free(script: string, name: string, owner?: string, after?: number) {
+    const wasResent = watchForResend(client);
+    const freed = await change(script, name, owner, after);
+    if (freed || !wasResent()) return freed;
+    const problem = 'The connection to Redis dropped during a release: the lock is released, but may have ended sooner';
+    throw new TickrowError('DATABASE_UNAVAILABLE', problem);
+  }
+
   async function read(name: string): Promise<HeldLock[]> {
     const [value, end] = ((await run(READ, format.keysOf(name), '@')) as unknown[]).map(String);
     if (value === undefined) return [];
@@ -51,8 +60,8 @@ export function redisLockStore(client: RedisClient, options?: RedisLockStoreOpti
   return {
     acquire: ({ name, owner }, ttl) => format.acquire(name, `@${owner}`, ttl),
     extend: ({ name, owner }, ttl) => change(EXTEND, name, owner, ttl),
-    release: ({ name, owner }, after) => change(RELEASE, name, owner, after),
-    forceRelease: (name) => change(FORCE_RELEASE, name),
+    release: ({ name, owner }, after) => free(RELEASE, name, owner, after),
+    forceRelease: (name) => free(FORCE_RELEASE, name),
     async list(after, limit, search) {
       const names = namesAfter(await format.names(), after, search);
       const held: HeldLock[] = [];
