@@ -4,6 +4,7 @@ import { tmpdir, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { offsetOf } from '../../src/model/spread.ts';
+import { UNFINISHED } from '../../src/model/status.ts';
 import { finish, useCommand } from '../cli/command.ts';
 import { cleanup, createSchema } from '../support/database.ts';
 import type { TestProcess } from '../support/processes.ts';
@@ -145,7 +146,7 @@ describe('tickrow crontab', () => {
   });
 
   it('runs each period once across hosts, through reloads, differing files and a bad edit', async () => {
-    const { write, start, lines, admin } = await setUp();
+    const { write, start, lines, admin, schema } = await setUp();
     const tick = (version: string, more: string) =>
       `@reboot echo up >> boots\n# tickrow: name=tick overlap=allow missed=all\n@every 1s echo $TICKROW_PERIOD ${version} >> ticks\n${more}`;
     const only = (name: string) => `# tickrow: name=${name}\n${NEVER} true`;
@@ -163,8 +164,13 @@ describe('tickrow crontab', () => {
     await said(b, 'old lines keep running');
     write(tick('new', only('added')), 'b');
     await until(async () => (await scheduled()) === 'added,tick');
-    const soFar = lines('ticks').length;
-    await until(() => lines('ticks').length > soFar);
+    // Commands end out of order, so it waits for a period from after the reloads, and then for all earlier ones.
+    const [{ reloadedAt }] = await schema.query('SELECT UNIX_TIMESTAMP(NOW(3)) * 1e3 AS reloadedAt');
+    await until(() => lines('ticks').some((line) => Date.parse(line.split(' ')[0]!) > reloadedAt));
+    await admin.schedules.pause('tick');
+    await until(
+      async () => !(await schema.query('SELECT 1 FROM tickrow_jobs WHERE status IN (?)', [UNFINISHED])).length,
+    );
     for (const host of [a, b]) host.signal('SIGTERM');
     await Promise.all([finish(0, a), finish(0, b)]);
 

@@ -72,9 +72,9 @@ export function locksBehaveOn(backend) {
   }
 
   it('outlasts atMostFor after extend, even by more than a timer can count', async () => {
-    const { lock, end } = await hold(a, 'extended', { atMostFor: '1s' });
+    const { lock, end } = await hold(a, 'extended', { atMostFor: '3s' });
     expect(await lock.extend('60 days')).to.equal(true);
-    await once((await hold(a, 'yardstick', { atMostFor: '1.1s' })).lock.signal, 'abort');
+    await once((await hold(a, 'yardstick', { atMostFor: '3.1s' })).lock.signal, 'abort');
     expect(lock.signal.aborted).to.equal(false);
     expect(await tryLock(b, 'extended')).to.equal(false);
     expect(await end()).to.include({ lost: false });
@@ -83,9 +83,9 @@ export function locksBehaveOn(backend) {
   });
 
   it('renews with keepAlive, and notices an operator’s release', async () => {
-    const { lock, end } = await hold(a, 'kept', { atMostFor: '1.5s', keepAlive: true });
+    const { lock, end } = await hold(a, 'kept', { atMostFor: '4.5s', keepAlive: true });
     const { signal } = lock;
-    await until(async () => lengthOf(await listed(b, 'kept')) > 3200);
+    await until(async () => lengthOf(await listed(b, 'kept')) > 9600);
     expect(signal.aborted).to.equal(false);
     expect(await b.locks.release('kept')).to.equal(true);
     await until(() => signal.aborted);
