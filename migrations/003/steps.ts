@@ -1,7 +1,8 @@
 import { TABLE_OPTIONS } from '../migration.ts';
-import { addColumns, type Part } from './statements.ts';
+import { addColumns, type Part, type Table } from './statements.ts';
 
-const TABLES = {
+// Only a plain INSERT's data is checked, since MariaDB refuses JSON that is nested as deeply as `notify` allows.
+const tables = (table: Table) => ({
   steps: [
     'The steps that jobs have finished, or are waiting at',
     `job_id BIGINT UNSIGNED NOT NULL COMMENT 'The job',
@@ -30,9 +31,10 @@ const TABLES = {
   created_at DATETIME(3) NOT NULL DEFAULT (UTC_TIMESTAMP(3)) COMMENT 'UTC',
   expires_at DATETIME(3) NULL DEFAULT (UTC_TIMESTAMP(3) + INTERVAL 30 DAY) COMMENT 'UTC. When it may be pruned; NULL for never',
   delivered BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. The jobs that waited for it have been woken',
-  mark BIGINT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. Tells the call that made it from a repeat',
+  mark BIGINT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. Tells the call that made it from a repeat. 0 for a plain INSERT',
   UNIQUE KEY name (name),
-  KEY expiry (delivered, expires_at)`,
+  KEY expiry (delivered, expires_at),
+  CONSTRAINT ${table('data_is_json')} CHECK (mark > 0 OR JSON_VALID(data) = 1)`,
   ],
   subscriptions: [
     'Internal. Which job waits for which notification',
@@ -54,10 +56,10 @@ const TABLES = {
     `id TINYINT UNSIGNED NOT NULL PRIMARY KEY,
   salt CHAR(32) NOT NULL`,
   ],
-};
+});
 
 export const steps: Part = (table) => [
-  ...Object.entries(TABLES).map(
+  ...Object.entries(tables(table)).map(
     ([name, [comment, columns]]) =>
       `CREATE TABLE IF NOT EXISTS ${table(name)} (\n  ${columns}\n) ${TABLE_OPTIONS} COMMENT='${comment}'`,
   ),

@@ -342,6 +342,18 @@ describe('steps', () => {
       expect(await result()).to.deep.equal({ timedOut: false });
     });
 
+    it('are kept from an INSERT whose data is not JSON, but get deep data from notify', async () => {
+      const { id, server, result } = await start((job) => job.waitFor('paid', { timeout: 'forever' }));
+      await stage.reaches(id, 'waiting');
+      for (const text of ['yes', '{amount:500}', '', '1,"timedOut":true']) {
+        const insert = stage.query(`INSERT INTO tickrow_notifications (name, data) VALUES ('paid', '${text}')`);
+        expect(await insert.catch((error) => error.message)).to.include('tickrow_data_is_json');
+      }
+      const data = JSON.parse(`${'['.repeat(90)}${']'.repeat(90)}`);
+      await server.notify('paid', data);
+      expect(await result()).to.deep.equal({ timedOut: false, data });
+    });
+
     it('are all woken by one notification', async () => {
       const { server, task } = await start(
         (job) => job.waitFor('go', { timeout: 'forever' }),

@@ -16,7 +16,7 @@ export interface NewNotification {
   keep: number | null;
 }
 
-const insertStatement = ({ notifications }: Tables, { name, data, keep }: NewNotification, mark = 0) => sql`
+const insertStatement = ({ notifications }: Tables, { name, data, keep }: NewNotification, mark = 1) => sql`
   INSERT /* tickrow:notify */ INTO ${notifications} (name, data, expires_at, mark)
   VALUES (${name}, ${data}, ${keep === null ? null : fromNow(keep)}, ${mark}) ON DUPLICATE KEY UPDATE id = id`;
 
