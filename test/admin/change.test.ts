@@ -1,5 +1,8 @@
 import { expect } from 'chai';
+import { previewChange } from '../../src/admin/jobs/change.ts';
+import { internalsOf } from '../../src/scheduler.ts';
 import { ago, HOUR, rejectionOf, useTables } from './rows.ts';
+import { doneSteps, startWorkflow, untilExplained } from './workflow.ts';
 
 describe('jobs.retry, cancel and remove', () => {
   const tables = useTables();
@@ -105,6 +108,62 @@ describe('jobs.retry, cancel and remove', () => {
     }
     expect((await tables.scheduler.jobs.cancel({ task: 'mail' }, { onProgress })).changed).to.equal(600);
     expect(await tally()).to.eql({ 'mail cancelled': 600, 'mail pending': 2 });
+  });
+
+  describe('leaves a job that meets the filter only because of the change', () => {
+    const enqueue = async (options = {}) => (await tables.scheduler.enqueue('mail', null, options)).id;
+    async function expectChanged(count: number, verb, filter) {
+      const { total } = await previewChange(internalsOf.get(tables.scheduler).context.store.client, verb, filter, {});
+      expect(total, 'the dry run').to.equal(count);
+      expect(await tables.scheduler.jobs[verb](filter)).to.include({ changed: count, refused: 0 });
+    }
+
+    for (const verb of ['cancel', 'remove']) {
+      it(`one that is to run when its dependency ends, on a ${verb}`, async () => {
+        const cleanUp = await enqueue({ dependsOn: await enqueue(), onDependencyFailure: 'run' });
+        await add(600, {});
+        await expectChanged(601, verb, { status: 'pending' });
+        expect(await tables.scheduler.jobs.get(cleanUp)).to.include({ status: 'pending' });
+      });
+    }
+
+    it('a workflow that wakes because its child is cancelled', async () => {
+      const server = tables.open();
+      const id = await startWorkflow(server, (job) => job.run('send', 'idle', null));
+      await untilExplained(server, id, 'WAITING_FOR_CHILDREN');
+      await server.stop();
+      await expectChanged(1, 'cancel', { status: 'pending' });
+      expect(await tables.scheduler.jobs.get(id)).to.include({ status: 'pending' });
+    });
+
+    it('one that is cancelled in turn by a removal', async () => {
+      await enqueue({ dependsOn: await enqueue() });
+      await expectChanged(1, 'remove', { status: 'pending,cancelled' });
+      expect(await tally()).to.eql({ 'mail cancelled': 1 });
+    });
+
+    it('one whose backoff the retry has ended', async () => {
+      const id = await tables.job({ status: 'waiting', has_steps: 1, suspended: 1 });
+      await tables.insert('steps', [{ ...doneSteps(id, [null])[0], status: 'retrying' }]);
+      await expectChanged(1, 'retry', { status: 'waiting,pending' });
+    });
+  });
+
+  it('retries a cancelled job together with the one that it depends on', async () => {
+    const { jobs, enqueue } = tables.scheduler;
+    const { id } = await enqueue('mail', null);
+    await enqueue('mail', null, { dependsOn: id });
+    await jobs.cancel(id);
+    expect(await jobs.retry({ status: 'cancelled' })).to.include({ changed: 2, refused: 0 });
+  });
+
+  it('refuses no job for having been cancelled in turn by an earlier batch', async () => {
+    const server = tables.open();
+    const id = await startWorkflow(server, (job) => job.runMany('send', 'idle', Array(600).fill(null)));
+    await untilExplained(server, id, 'WAITING_FOR_CHILDREN');
+    await server.stop();
+    const { changed, dependents, refused } = await tables.scheduler.jobs.cancel({ all: true });
+    expect([changed + dependents, refused]).to.eql([601, 0]);
   });
 
   it('cancels by key only the job that the key finds, and not the one that it was to follow', async () => {

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import mysql from 'mysql2/promise';
 import { defineTask } from '../../src/index.ts';
+import { STATUSES } from '../../src/model/status.ts';
 import { ago, HOUR, useTables } from '../admin/rows.ts';
 import { doneSteps, startWorkflow, untilExplained } from '../admin/workflow.ts';
 import { createSchema } from '../support/database.ts';
@@ -162,6 +163,8 @@ describe('the tickrow command', () => {
       'cancel --status running': 1,
       [`cancel --all --if-unchanged-since ${ago(HOUR).toISOString()}`]: 1,
       'retry --status running,waiting,skipped,done': 2,
+      [`retry --status ${STATUSES.join()}`]: 5,
+      [`remove --status ${STATUSES.join()}`]: 7,
       'retry --status failed,waiting --from-step charge': 1,
     };
     for (const [words, expected] of Object.entries(cases)) {

@@ -6,7 +6,7 @@ import { jobId } from '../../model/name.ts';
 import { FINISHED, STATUSES, UNFINISHED, type JobStatus } from '../../model/status.ts';
 import { aFunction, validate } from '../../model/validate.ts';
 import { batches } from '../../runtime/batches.ts';
-import type { JobConditions } from '../../store/admin/job-rows.ts';
+import { matchingJobs, type JobConditions } from '../../store/admin/job-rows.ts';
 import { newestFirst } from '../../store/admin/job-walks.ts';
 import type { Context } from '../../store/context.ts';
 import type { Database, Session } from '../../store/database/session.ts';
@@ -30,12 +30,22 @@ interface Action {
   refused: readonly JobStatus[];
   /** How often a filter is gone through, at most. A pending job can change lanes, and so slip behind the search. */
   passes: number;
+  /** The jobs whose change can put a job in the way of the search. They are changed once the search is over. */
+  last: JobConditions;
 }
 
+const LINKED: JobConditions = { status: [...UNFINISHED, 'failed'], linked: true };
+
 export const ACTIONS: Record<Verb, Action> = {
-  retry: { allowed: STATUSES, usual: ['failed'], refused: ['running', 'skipped'], passes: 1 },
-  cancel: { allowed: UNFINISHED, usual: UNFINISHED, refused: [], passes: 3 },
-  remove: { allowed: STATUSES, usual: FINISHED, refused: ['running'], passes: 1 },
+  retry: {
+    allowed: STATUSES,
+    usual: ['failed'],
+    refused: ['running', 'skipped'],
+    passes: 1,
+    last: { status: ['waiting'] },
+  },
+  cancel: { allowed: UNFINISHED, usual: UNFINISHED, refused: [], passes: 3, last: LINKED },
+  remove: { allowed: STATUSES, usual: FINISHED, refused: ['running'], passes: 1, last: LINKED },
 };
 
 const bulkOnly = {
@@ -86,19 +96,24 @@ export async function previewChange(
 }
 
 /** Yields an empty batch whenever a read finds nothing, so that a long search can be aborted. */
-async function* select(db: Session, filter: JobConditions, except: Set<string>, passes: number, result: BulkResult) {
+async function* select(db: Session, filter: JobConditions, except: Set<string>, action: Action, result: BulkResult) {
   // Jobs that arrive meanwhile are left alone, or a busy producer would keep it going for ever.
   const [newest] = await newestFirst(db)(undefined, 1);
   const bounded = { ...filter, lastId: newest?.id ?? 0 };
-  for (let pass = 1; pass <= passes; pass++) {
-    const before = result.changed;
+  const last = new Set<string>();
+  for (let pass = 1; pass <= action.passes; pass++) {
+    const before = result.changed + last.size;
     for await (const { found } of search(db, legsOf(db, bounded, LIFECYCLE_ORDER), bounded, { size: BATCH })) {
       const ids = found.map(({ after }) => String(after.id)).filter((id) => !except.has(id));
-      yield* ids.length === 0 ? [[]] : batches(ids, BATCH);
+      for (const id of (await matchingJobs(db, ids, action.last)).keys()) last.add(id);
+      const first = ids.filter((id) => !last.has(id));
+      yield* first.length === 0 ? [[]] : batches(first, BATCH);
     }
     // No job slips behind a search by key, and a cancelled successor gives its key back to a job that was not meant.
-    if (result.changed === before || filter.key !== undefined) return;
+    if (result.changed + last.size === before || filter.key !== undefined) break;
   }
+  // Each is checked again, since an earlier batch may have cancelled it in turn.
+  for (const ids of batches([...last], BATCH)) yield [...(await matchingJobs(db, ids, filter)).keys()];
 }
 
 function addBatch(result: BulkResult, batch: BatchResult): void {
@@ -118,7 +133,7 @@ export function throwIfRefused({ refused: [refusal] }: Pick<Changed, 'refused'>)
 
 /** `onChange` is called whenever jobs may have changed. */
 export function createChange(context: Context, verb: Verb, onChange: () => void): JobChange {
-  const { passes } = ACTIONS[verb];
+  const action = ACTIONS[verb];
   const what = `jobs.${verb}`;
   const singleOptions = optionsFor(verb);
   const bulkOptions = singleOptions.extend(bulkOnly);
@@ -128,7 +143,7 @@ export function createChange(context: Context, verb: Verb, onChange: () => void)
   function plan(jobs: object, ifStatus: ChangeOptions['ifStatus'], result: BulkResult) {
     if (Array.isArray(jobs)) return { ifStatus, idBatches: batches([...new Set(validate(idList, jobs, what))], BATCH) };
     const { except, statuses, conditions } = readSelection(verb, jobs, ifStatus);
-    return { ifStatus: statuses, idBatches: select(context.store.client, conditions, new Set(except), passes, result) };
+    return { ifStatus: statuses, idBatches: select(context.store.client, conditions, new Set(except), action, result) };
   }
 
   async function changeMany(jobs: object, options: unknown): Promise<BulkResult> {
@@ -152,7 +167,7 @@ export function createChange(context: Context, verb: Verb, onChange: () => void)
       if (ids.length > 0) {
         const batch = await apply(ids, { ...expected, ifStatus });
         addBatch(result, batch);
-        if (passes > 1) for (const { id } of batch.refused) refused.add(id);
+        if (action.passes > 1) for (const { id } of batch.refused) refused.add(id);
       } else if (performance.now() - reportedAt < SECOND) continue;
       await onProgress?.({ changed: result.changed, refused: result.refused });
       reportedAt = performance.now();

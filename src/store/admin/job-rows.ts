@@ -29,6 +29,8 @@ export interface JobConditions {
   notCancelling?: boolean;
   /** Leaves out the waiting jobs, but for those with a step in its backoff. */
   waitingOnlyInBackoff?: boolean;
+  /** Other jobs depend on it, or one of its steps has had to wait. */
+  linked?: true;
   /** It has a step of this name. */
   hasStep?: string;
   /** Its `changedAt` is not after this. */
@@ -112,6 +114,7 @@ function meets({ tables }: Session, filter: JobConditions): Sql {
     filter.notCancelling && sql`NOT (j.status = 'running' AND j.cancel_requested)`,
     filter.waitingOnlyInBackoff &&
       sql`(j.status <> 'waiting' OR j.suspended AND ${anyStep(sql`s.status = 'retrying'`)})`,
+    filter.linked && sql`(j.children OR j.has_waits)`,
     filter.hasStep !== undefined && anyStep(sql`s.name = ${filter.hasStep}`),
     filter.unchangedSince !== undefined && sql`j.changed_at <= ${new Date(filter.unchangedSince)}`,
     timeCondition(filter),
