@@ -4,7 +4,7 @@ import { groupBy } from '../runtime/groups.ts';
 import type { Context } from '../store/context.ts';
 import { compareIds, type RowId } from '../store/database/ids.ts';
 import type { Transaction } from '../store/database/session.ts';
-import { lockOrCreate, readDigests } from '../store/schedules/rows.ts';
+import { lockIfFree, lockOrCreate, readDigests } from '../store/schedules/rows.ts';
 import { liveDeclarations } from '../store/servers/roster.ts';
 import { announceFirings } from './fire.ts';
 import { redefine } from './redefine.ts';
@@ -39,18 +39,26 @@ async function store(tx: Transaction, serverId: RowId, definitions: ScheduleDefi
   );
 }
 
-/** Stores the schedules in this server's code. Returns false if some are not its own version yet, to be tried again. */
+/**
+ * Stores the schedules in this server's code. Returns false if some may not be its own version yet, to be tried again.
+ *
+ * Whoever changes a schedule locks it and then looks at what live servers declare, so a change that looked before this
+ * server had declared it can still commit. `confirmed` gathers the names that this server has locked since.
+ */
 export async function declareSchedules(
   context: Context,
   serverId: RowId,
   definitions: ScheduleDefinition[],
+  confirmed: Set<string>,
 ): Promise<boolean> {
   if (definitions.length === 0) return true;
   const db = context.store.engine;
   const names = definitions.map(({ name }) => name);
-  const [rows, mayStore] = await db.transaction((tx) =>
-    Promise.all([readDigests(tx, names), readRights(tx, serverId)]),
+  const unconfirmed = names.filter((name) => !confirmed.has(name));
+  const [free, rows, mayStore] = await db.transaction((tx) =>
+    Promise.all([lockIfFree(tx, unconfirmed), readDigests(tx, names), readRights(tx, serverId), tx.commit()]),
   );
+  for (const name of free) confirmed.add(name);
   const stored = new Map(rows.map((row) => [row.name, row]));
   const different = definitions
     .filter(({ name, digest }) => stored.get(name)?.digest !== digest || stored.get(name)?.source !== 'code')
@@ -60,9 +68,10 @@ export async function declareSchedules(
   let left = different.length;
   for (const batch of batches(allowed, SCHEDULES_PER_TRANSACTION)) {
     const firings = await db.transaction((tx) => store(tx, serverId, batch));
+    for (const { name } of batch) confirmed.add(name);
     announceFirings(context, firings.flat());
     left -= firings.length;
   }
   context.signals.scheduled();
-  return left === 0;
+  return left === 0 && names.every((name) => confirmed.has(name));
 }

@@ -17,6 +17,7 @@ const RECHECK_INTERVAL = 30 * SECOND;
 export class Declarer {
   /** The schedules that this server may fire. */
   schedules: string[] = [];
+  readonly #confirmed = new Set<string>();
   #stored = 0;
   #marked = 0;
   #hosts?: string[];
@@ -73,7 +74,7 @@ export class Declarer {
     }
     const definitions = handlings.flatMap(({ schedule }) => schedule ?? []);
     this.schedules = definitions.map(({ name }) => name);
-    const isComplete = await declareSchedules(this.context, serverId, definitions);
+    const isComplete = await declareSchedules(this.context, serverId, definitions, this.#confirmed);
     await markIntermittent(db, this.schedules.slice(this.#marked), this.intermittent);
     this.#marked = this.schedules.length;
     return isComplete ? RECHECK_INTERVAL : SECOND;

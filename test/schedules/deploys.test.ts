@@ -1,10 +1,18 @@
 import { expect } from 'chai';
 import { SKIP_REASONS } from '../../src/model/periods.ts';
+import { systemClock, type Clock } from '../../src/runtime/clock.ts';
 import { complaints, useCluster } from '../cluster/cluster.ts';
 import { refusal } from '../database/refusal.ts';
 import { startRewriter } from '../database/rewriter.ts';
+import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 import { EVERY_SECOND, expectAccounted, expectDistinct, HOUR, ledger, moreDone, rewind } from './ledger.ts';
+
+/** Its long timers never fire, so a test cannot pass by the recheck that comes every 30 s. */
+const withoutRecheck: Clock = {
+  ...systemClock,
+  after: (ms, callback) => (ms > 20_000 ? () => {} : systemClock.after(ms, callback)),
+};
 
 describe('schedules in code, across deploys', () => {
   const cluster = useCluster();
@@ -100,15 +108,31 @@ describe('schedules in code, across deploys', () => {
     expect(await stored()).to.equal('0 0 1 1 *');
   });
 
+  for (const verb of ['put', 'remove'] as const) {
+    it(`stores its definition again if it starts just before a ${verb} of that schedule commits`, async () => {
+      await (await version('0 0 1 1 *')).stop();
+      const via = await startProxy(cluster);
+      const { schedules } = cluster.scheduler({ via });
+      const atCommit = via.stallBefore(/SELECT id, declared/, /COMMIT/);
+      const changing = verb === 'put' ? schedules.put({ name: 's', task: 't', cron: '@daily' }) : schedules.remove('s');
+      await atCommit;
+      await cluster.start((s) => s.cron('s', '0 0 1 1 *', () => {}), { clock: withoutRecheck });
+      via.resume();
+      await changing;
+      await until(async () => (await schedules.get('s'))?.source === 'code');
+      expect(await stored()).to.equal('0 0 1 1 *');
+    });
+  }
+
   it('takes schedules that are declared during and after start', async () => {
-    const server = cluster.scheduler();
+    const server = cluster.scheduler({ clock: withoutRecheck });
     const starting = server.start();
     await until(async () => (await cluster.query('SELECT 1 FROM tickrow_servers')).length, { interval: 0 });
     server.cron('during', EVERY_SECOND, () => {});
     await starting;
-    await until(() => cluster.count(`schedule = 'during' AND status = 'done'`), { timeout: 20_000 });
+    await until(() => cluster.count(`schedule = 'during' AND status = 'done'`));
     server.cron('after', EVERY_SECOND, () => {});
-    await until(() => cluster.count(`schedule = 'after' AND status = 'done'`), { timeout: 20_000 });
+    await until(() => cluster.count(`schedule = 'after' AND status = 'done'`));
   });
 
   it('declares 300 schedules in a few round trips', async () => {

@@ -151,6 +151,14 @@ export async function lockOrCreate(tx: Transaction, name: string): Promise<Sched
   return (await lockSchedule(tx, name))!;
 }
 
+/** Locks those of these schedules that no other transaction has, by primary key, and names them. It never waits. */
+export async function lockIfFree(tx: Transaction, names: string[]): Promise<string[]> {
+  if (names.length === 0) return [];
+  const rows = await tx.rows<{ name: string }>(sql`
+    SELECT name FROM ${tx.tables.schedules} FORCE INDEX (PRIMARY) WHERE name IN (${names}) FOR UPDATE SKIP LOCKED`);
+  return rows.map(({ name }) => name);
+}
+
 export function readDigests(tx: Transaction, names: string[]) {
   return tx.rows<Pick<ScheduleRow, 'name' | 'source' | 'digest'>>(sql`
     SELECT name, source, digest FROM ${tx.tables.schedules} WHERE name IN (${names})`);
