@@ -55,6 +55,10 @@ export class Presence {
     return this.wiring.clock.now() - this.#beatAt;
   }
 
+  get closed(): boolean {
+    return this.#closed;
+  }
+
   get fresh(): boolean {
     return this.age < Math.min(CLAIMS_STOP_AFTER, this.wiring.profile.frozenAfter * 0.75);
   }

@@ -222,6 +222,7 @@ export function createServer(context: Context, registry: Registry, settings: Ser
   async function lastWrites(drained: boolean): Promise<void> {
     store.onFailover.delete(renewHandlerPool);
     await stopAll([monitoring, orphans, heartbeat]);
+    if (presence.closed) return; // The stop has given up waiting, and a write would open a connection after it.
     if (dispatcher.uncertainClaims.size) await reapOrphans(context, counters, server, dispatcher);
     await counters.flush(db);
     if (drained && presence.id !== undefined) await endServer(db, presence.id, declarer.declaration());

@@ -149,6 +149,15 @@ describe('stopping', () => {
     await until(() => via.connections() === 0);
   });
 
+  it('begins no write after it has resolved, when a silent heartbeat has held up the last ones', async () => {
+    const via = await startProxy(cluster);
+    const server = await cluster.start(() => {}, { via });
+    await via.stallBefore(/tickrow:heartbeat/);
+    await server.stop({ grace: 0 });
+    await until(() => via.connections() === 1); // The proxy holds the silent one open.
+    expect(await states()).to.deep.equal(['live']);
+  });
+
   it('refuses a grace that it cannot read, and keeps running', async () => {
     const server = await cluster.start();
     expect((await refusal(server.stop({ timeout: '5s' } as any))).message).to.include('unknown option "timeout"');
