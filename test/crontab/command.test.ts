@@ -12,6 +12,14 @@ import { newScheduler } from '../support/scheduler.ts';
 import { until } from '../support/until.ts';
 
 const NEVER = '# tickrow: startAt=2100-01-01T00:00Z\n@yearly';
+/** Preloaded into a host, it makes a timeout of 77 minutes expire at SIGUSR2. */
+const EXPIRE_AT_SIGNAL = `
+  const timers = require('node:timers');
+  const { setTimeout } = timers;
+  timers.setTimeout = (callback, ms, ...rest) => {
+    if (ms === 77 * 60_000) process.once('SIGUSR2', () => callback());
+    return setTimeout(callback, ms, ...rest);
+  };`;
 const isRoot = process.geteuid?.() === 0;
 
 /** A zombie is dead, though nothing in a container may have reaped it. */
@@ -184,10 +192,12 @@ describe('tickrow crontab', () => {
   });
 
   it('ends the whole process group at a timeout, a cancellation or a stop, but not at a reload', async () => {
-    const { write, start, trigger, ended, lines, admin } = await setUp();
+    const { write, start, trigger, ended, lines, admin, path, env } = await setUp();
+    writeFileSync(path('expire.cjs'), EXPIRE_AT_SIGNAL);
+    Object.assign(env, { NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --require "${path('expire.cjs')}"` });
     const slow = (name: string, options = '') =>
       `# tickrow: name=${name} ${options}\n${NEVER} trap 'exit 0' TERM; sleep 600 & echo $! > ${name}; wait`;
-    write([slow('timed', 'timeout=2s'), slow('cancelled'), slow('stopped')].join('\n'));
+    write([slow('timed', 'timeout=77m'), slow('cancelled'), slow('stopped')].join('\n'));
     const host = await start(['--grace', '0s']);
     const names = ['timed', 'cancelled', 'stopped'];
     const ids = await Promise.all(names.map(trigger));
@@ -197,6 +207,8 @@ describe('tickrow crontab', () => {
     host.signal('SIGHUP');
     await said(host, 'Reloaded');
     await until(async () => (await admin.schedules.list()).items.length === 0);
+    expect(pids.map(isAlive)).to.deep.equal([true, true, true]);
+    host.signal('SIGUSR2');
     await admin.jobs.cancel(ids[1]!);
     expect((await ended(ids[0]!)).error).to.include('timeout');
     expect((await ended(ids[1]!)).status).to.equal('cancelled');

@@ -96,7 +96,8 @@ describe('schedules on a database whose clock moves', () => {
     expect(logged.schedules).to.deep.equal(['new', 's']);
     const ahead = async () => (await server.stats()).problems.find(({ code }) => code === 'SCHEDULE_AHEAD');
     expect((await until(ahead)).names).to.deep.equal(['new', 's']);
-    expect(+(await schedules.reset('new')).nextRunAt!).to.be.closeTo(Date.now(), 5000);
+    const resetAt = Date.now();
+    expect(+(await schedules.reset('new')).nextRunAt!).to.be.within(resetAt, Date.now() + 1000);
     await schedules.remove('new');
     const before = ran.length;
     const early = ran.filter((period) => period > Date.now() + HOUR / 2);

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { describeTogether } from '../cluster/together.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -30,10 +29,13 @@ describeTogether('periods under faults', (scenario) => {
     const server = await cluster.spawn({ tasks: { t: {} } });
     const { schedules } = cluster.scheduler();
     await schedules.list();
-    const due = (await cluster.now()) + 10_000;
+    server.send('block');
+    await server.message('blocked');
+    const due = (await cluster.now()) + 1000;
     await schedules.put({ name: 's', task: 't', every: '1h', startAt: due });
-    await sleep(due - 1000 - Date.now());
-    server.send({ blockUntil: due + 3000 });
+    await rewind(cluster, 's', due); // A put that comes after `due` starts from the next period.
+    await until(async () => (await cluster.now()) > due + 3000, { interval: 200 });
+    server.child.stdin!.end();
     await until(() => cluster.count(`status = 'done'`), { interval: 200 });
     expect(server.starts().map(({ period, at }) => [period, at >= due + 3000])).to.deep.equal([[due, true]]);
     expect(await ledger(cluster, 's')).to.have.length(1);

@@ -150,7 +150,14 @@ describe('runUntilIdle', () => {
   it('hands back what is still running near its timeout', async () => {
     tables.scheduler.handle('mail', untilAborted);
     await tables.scheduler.enqueue('mail');
-    expect(await tables.scheduler.runUntilIdle({ timeout: '6s' })).to.include({ idle: false, handedBack: 1 });
+    let [started, ran]: [boolean, unknown] = [false, undefined];
+    tables.scheduler.on('started', () => (started = true));
+    // On a slow machine the time can run out before the job has started.
+    for (let timeout = 6000; !started && timeout < 100_000; timeout *= 2) {
+      ran = await tables.scheduler.runUntilIdle({ timeout }).catch((error) => expect(error.code).to.equal('TIMEOUT'));
+      if (!started) expect(ran).to.not.have.property('idle', true);
+    }
+    expect(ran).to.include({ idle: false, handedBack: 1 });
   });
 
   it('ends at a stop', async () => {
