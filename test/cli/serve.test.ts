@@ -1,7 +1,8 @@
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { useTables } from '../admin/rows.ts';
+import { startProcess } from '../support/processes.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 import { finish, useCommand } from './command.ts';
@@ -15,6 +16,18 @@ describe('the commands that keep running', () => {
   const refusal = async (status, words, env = {}) =>
     (await command.run(status, words, { DATABASE_URL: tables.schema.url, ...env })).stderr;
   const said = (run, text) => until(() => run.stderr().includes(text));
+
+  it('stops the tutorial’s server cleanly at a Ctrl-C, which node --watch delivers twice', async () => {
+    const [, sample] = /```ts\n(\/\/ server\.ts[^]*?)```/.exec(await readFile('docs/tutorial.md', 'utf8'))!;
+    const twice = "process.once('SIGINT', () => process.kill(process.pid, 'SIGINT')); process.send('started');";
+    const file = join(command.folder, 'server.mjs');
+    await writeFile(file, `${sample.replace("'tickrow'", "'./tickrow.cjs'")}${twice} process.channel.unref();`);
+    const run = startProcess(file, { env: { DATABASE_URL: tables.schema.url } });
+    await run.message('started');
+    run.signal('SIGINT');
+    await finish(0, run);
+    expect((await tables.scheduler.servers.list({ ended: true }))[0].state).to.equal('stopped');
+  });
 
   describe('tickrow work', () => {
     async function busy(task, flags = '') {
