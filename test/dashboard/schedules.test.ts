@@ -34,6 +34,18 @@ describe('the dashboard’s schedules', () => {
     expect(await tables.scheduler.jobs.get(failed)).to.include({ status: 'pending' });
   });
 
+  it('fills the one line that a list has for an error, even if a long address comes next', async () => {
+    await tables.schedule('report');
+    await tables.period('report', day(1), { status: 'failed', error: `GET https://${'a'.repeat(200)}.example.com` });
+    const page = await open('schedules');
+    const filled = await page.locator('.latest .reason').evaluate((reason) => {
+      const text = document.createRange();
+      text.selectNodeContents(reason);
+      return text.getClientRects()[0].width / reason.clientWidth;
+    });
+    expect(filled).to.be.above(0.8);
+  });
+
   it('opens the schedules named "." and ".."', async () => {
     const page = await open();
     for (const name of ['.', '..']) {
