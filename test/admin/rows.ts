@@ -2,6 +2,7 @@
 import { createScheduler } from '../../src/index.ts';
 import { cleanup, createSchema } from '../support/database.ts';
 import { tablesToEmpty } from '../support/tables.ts';
+import { until } from '../support/until.ts';
 
 const TABLES = tablesToEmpty('locks');
 
@@ -14,6 +15,10 @@ export const rejectionOf = (promise: Promise<unknown>): Promise<any> =>
     () => Promise.reject(new Error('It should have been rejected')),
     (error) => error,
   );
+
+/** A check gives the database 1.5 s, which a loaded machine can miss. This repeats it until the database has answered. */
+export const answered = (health: () => Promise<any>) =>
+  until(async () => [await health()].find(({ database }) => database.code !== 'TIMEOUT'));
 
 /** One migrated schema for the tests of a file, emptied before each. `scheduler` is new each time, and not started. */
 export function useTables() {

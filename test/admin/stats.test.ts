@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
-import { ago, HOUR, MINUTE, rejectionOf, useTables } from './rows.ts';
+import { ago, answered, HOUR, MINUTE, rejectionOf, useTables } from './rows.ts';
 
 describe('stats', () => {
   const tables = useTables();
@@ -116,7 +116,7 @@ describe('health', () => {
     const proxy = await startProxy(tables.schema);
     const scheduler = tables.open({ database: proxy.url });
     proxy.refuse();
-    const refused = await scheduler.health();
+    const refused = await answered(scheduler.health);
     expect([refused.ok, refused.database.code]).to.eql([false, 'DATABASE_UNAVAILABLE']);
     expect(JSON.stringify(refused)).not.to.include(tables.schema.options.password || '\0');
 

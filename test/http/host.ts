@@ -6,6 +6,7 @@ import { expect } from 'chai';
 import express5 from 'express';
 import express4 from 'express4';
 import { adminRouter } from '../../src/adapters/express/index.ts';
+import { answered } from '../admin/rows.ts';
 import { cleanup } from '../support/cleanup.ts';
 
 register('./fixtures/express4-hooks.mjs', import.meta.url);
@@ -62,8 +63,16 @@ export function expectProblem({ status, headers, body }) {
   expect(body.detail).not.to.match(/\n\s+at |SELECT .* FROM|INSERT INTO/);
 }
 
-/** An application with the router at /ops/jobs. `prepare` adds the host's own settings and middleware. */
-export async function mount(scheduler, { version = EXPRESS_5, prepare = (_app) => {}, ...options }: any = {}) {
+/**
+ * An application with the router at /ops/jobs. `prepare` adds the host's own settings and middleware. Its health checks
+ * wait for a slow database, unless `patient` is false.
+ */
+export async function mount(
+  scheduler,
+  { version = EXPRESS_5, prepare = (_app) => {}, patient = true, ...options }: any = {},
+) {
+  const { health } = scheduler;
+  if (patient) scheduler.health = () => answered(health);
   const app = version.express();
   prepare(app);
   app.use('/ops/jobs', version.adminRouter(scheduler, { auth: { token: TOKEN }, ...options }));

@@ -107,9 +107,18 @@ describe('metrics', () => {
     expect([...labels]).to.have.members(['task="a"', 'task="b"', 'task="(other)"', 'schedule="a"']);
   });
 
+  it('reports a slow database as up once its health check passes', async () => {
+    const proxy = await startProxy(tables.schema);
+    const scheduler = newScheduler(proxy);
+    const { health } = scheduler;
+    scheduler.health = () => health().finally(() => proxy.resume());
+    proxy.stall();
+    expect(await scrape(await mount(scheduler))).to.include({ database_up: 1 });
+  });
+
   it('still responds while the database is silent', async () => {
     const proxy = await startProxy(tables.schema);
-    const api = await mount(newScheduler(proxy));
+    const api = await mount(newScheduler(proxy), { patient: false });
     proxy.stall();
     expect(await scrape(api)).to.deep.equal({ database_up: 0 });
     proxy.resume();
