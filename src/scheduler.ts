@@ -38,7 +38,7 @@ export interface Scheduler extends Declarations, Producer, Notifier, Omit<Admin,
   readonly logger: Logger;
 }
 
-/** What `tickrow/testing` needs beyond the public interface. */
+/** What the command and the other entry points need beyond the public interface. */
 export const internalsOf = new WeakMap<Scheduler, { context: Context; registry: Registry; lifecycle: Lifecycle }>();
 
 /** Checks the options, and connects to nothing until it is used. */

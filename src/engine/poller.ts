@@ -1,3 +1,4 @@
+import { TickrowError } from '../model/errors.ts';
 import { PARKED_LANE } from '../model/lane.ts';
 import type { Context } from '../store/context.ts';
 import type { RowId } from '../store/database/ids.ts';
@@ -126,6 +127,7 @@ export function createPoller({ store, clock, pickup }: Context, dispatcher: Disp
     const failures: unknown[] = [];
     let changed = false;
     for (const chore of chores) {
+      if (failures.some((error) => error instanceof TickrowError && error.code === 'STOPPED')) break;
       if (chore) changed = (await chore().catch((error: unknown) => void failures.push(error))) || changed;
     }
     if (failures.length) throw failures[0];

@@ -38,6 +38,7 @@ export class Presence {
   line?: Line;
   readonly interval: number;
   readonly #open = new Set<Connection>();
+  readonly #closing = new AbortController();
   readonly #owner = `tickrow:${randomUUID()}`;
   #locksTaken = 0;
   /** The database takes heartbeats from no earlier one, once this has sent one. */
@@ -45,7 +46,6 @@ export class Presence {
   #holder?: Connection;
   #beatAt = -Infinity;
   #cancelAlarm?: () => void;
-  #closed = false;
 
   constructor(private readonly wiring: Wiring) {
     this.interval = Math.min(SECOND, wiring.profile.frozenAfter / 4);
@@ -56,7 +56,7 @@ export class Presence {
   }
 
   get closed(): boolean {
-    return this.#closed;
+    return this.#closing.signal.aborted;
   }
 
   get fresh(): boolean {
@@ -73,7 +73,7 @@ export class Presence {
   }
 
   close(): void {
-    this.#closed = true;
+    this.#closing.abort(new TickrowError('STOPPED', 'The scheduler stopped before the database responded'));
     this.#cancelAlarm?.();
     for (const connection of this.#open) connection.close();
   }
@@ -92,7 +92,7 @@ export class Presence {
       if (!line.connection.usable && this.line === line) this.line = undefined;
       throw error;
     }
-    if (this.#closed || line !== this.#newest) return;
+    if (this.closed || line !== this.#newest) return;
     this.line = line;
     this.#holder = line.connection;
     this.#dropOthers();
@@ -107,9 +107,9 @@ export class Presence {
   async #connect(): Promise<Line> {
     this.line = undefined;
     this.#dropOthers();
-    const connection = await this.wiring.store.connect(FOR_LIFE);
+    const connection = await this.wiring.store.connect(FOR_LIFE, this.#closing.signal);
     this.#open.add(connection);
-    if (this.#closed) connection.close();
+    if (this.closed) connection.close();
     const lock = await takeLifeLock(connection, this.#owner, ++this.#locksTaken);
     return (this.#newest = { connection, lock, since: this.wiring.clock.now() });
   }

@@ -32,7 +32,7 @@ export interface Store {
   /** Applies the missing migrations, and names them. */
   migrate(): Promise<string[]>;
   /** A connection outside the pools. */
-  connect(timeouts: Timeouts): Promise<Connection>;
+  connect(timeouts: Timeouts, aborted?: AbortSignal): Promise<Connection>;
   /** Closes every pooled connection once it is free. Later work opens new ones. */
   renew(): void;
   /** A connection reached a read-only server, so all may be on an old primary. Renews them, and tells `onFailover`. */
@@ -53,12 +53,13 @@ export function openStore(options: {
 }): Store {
   const { tablePrefix } = options;
   const settings = readSettings(options.database);
-  const connect = async (timeouts: Timeouts) => Connection.open(await settings.access(), timeouts);
+  const connect = async (timeouts: Timeouts, aborted?: AbortSignal) =>
+    Connection.open(await settings.access(), timeouts, aborted);
   const client = { pool: new Pool(3, () => connect(CLIENT), 1), lockWaits: new LockWaits() };
   const leases = { pool: new Pool(2, () => connect(CLIENT)), lockWaits: new LockWaits() };
-  const enginePool = new Pool(batchingFor(options.concurrency ?? 1).connections, () => connect(ENGINE));
-  const watchPool = new Pool(2, async () => {
-    const connection = await connect(ENGINE);
+  const enginePool = new Pool(batchingFor(options.concurrency ?? 1).connections, (aborted) => connect(ENGINE, aborted));
+  const watchPool = new Pool(2, async (aborted) => {
+    const connection = await connect(ENGINE, aborted);
     await connection.send([sql`SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED`]);
     return connection;
   });
@@ -68,7 +69,8 @@ export function openStore(options: {
   const shared = { tables: tablesOf(tablePrefix), onReadOnly: failedOver };
   const unchecked = createDatabase({ ...shared, ...client });
   let migrator: Connection | undefined;
-  const applyMigrations = () => migrate(unchecked, tablePrefix, async () => (migrator = await connect(MIGRATOR)));
+  const applyMigrations = () =>
+    migrate(unchecked, tablePrefix, async () => (migrator = await connect(MIGRATOR, enginePool.signal)));
 
   let preparing: Promise<Tables> | undefined;
   let prepared = false;

@@ -1,6 +1,8 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect } from 'chai';
 import { defineTask } from '../../src/index.ts';
 import { refusal } from '../database/refusal.ts';
+import { cleanup } from '../support/cleanup.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/until.ts';
 import { complaints, createGate, useCluster, type TestScheduler } from './cluster.ts';
@@ -156,6 +158,21 @@ describe('stopping', () => {
     await server.stop({ grace: 0 });
     await until(() => via.connections() === 1); // The proxy holds the silent one open.
     expect(await states()).to.deep.equal(['live']);
+  });
+
+  it('closes the connections that it is still opening', async () => {
+    const via = await startProxy(cluster);
+    const server = await cluster.start((s) => s.handle('t', () => {}), { via });
+    const sockets = [];
+    const onSocket = ({ socket }: any) => sockets.push(socket);
+    subscribe('net.client.socket', onSocket);
+    cleanup(() => unsubscribe('net.client.socket', onSocket));
+    const opening = () => sockets.filter((socket) => !socket.destroyed && socket.remotePort === via.port).length;
+    via.stall();
+    via.cut();
+    await until(() => opening() >= 2); // For the heartbeat and the poll.
+    await server.stop({ grace: 0 });
+    expect(opening()).to.equal(0);
   });
 
   it('refuses a grace that it cannot read, and keeps running', async () => {

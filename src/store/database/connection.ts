@@ -56,14 +56,20 @@ export class Connection {
   #paused = false;
   #closed = false;
 
-  static async open(access: ConnectionOptions, timeouts: Timeouts): Promise<Connection> {
+  /** `signal` ends only the opening, with its reason. */
+  static async open(access: ConnectionOptions, timeouts: Timeouts, signal?: AbortSignal): Promise<Connection> {
+    signal?.throwIfAborted();
     const connection = new Connection(access, timeouts);
+    const giveUp = () => connection.destroy(signal!.reason as TickrowError);
+    signal?.addEventListener('abort', giveUp);
     try {
       await connection.#setUp();
       return connection;
     } catch (error) {
       connection.destroy();
       throw error;
+    } finally {
+      signal?.removeEventListener('abort', giveUp);
     }
   }
 

@@ -58,7 +58,7 @@ export function createDatabase({ pool, tables, lockWaits, gate, onReadOnly }: Wi
       }
     };
     const nextTry = lockWaits?.triesOf(once) ?? (() => once(() => false));
-    const began = now();
+    const [began, { signal }] = [now(), pool];
     for (let tries = 1; ; tries++) {
       try {
         return await nextTry();
@@ -66,6 +66,7 @@ export function createDatabase({ pool, tables, lockWaits, gate, onReadOnly }: Wi
         if (!isPassing(error, tries, wait) || now() - began > LOCK_TIMEOUT) throw error;
       }
       await sleep(Math.random() * Math.min(2 ** tries, 100));
+      signal.throwIfAborted();
     }
   }
   const one = <Result>(statement: Sql) => use(async (connection) => (await connection.send([statement]))[0] as Result);

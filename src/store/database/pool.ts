@@ -34,16 +34,22 @@ export class Pool<Connection extends Pooled> {
   #opening = 0;
   #generation = 0;
   #lendings = 0;
+  #nextAbort = new AbortController();
 
   constructor(
     private readonly size: number,
-    private readonly open: () => Promise<Connection>,
+    private readonly open: (aborted: AbortSignal) => Promise<Connection>,
     private readonly reserved = 0,
   ) {}
 
   /** How many are waiting for a connection. */
   get waiting(): number {
     return this.#quick.length + this.#slow.length;
+  }
+
+  /** Aborts at the next call of `abort`. */
+  get signal(): AbortSignal {
+    return this.#nextAbort.signal;
   }
 
   acquire(quick = false): Promise<Connection> {
@@ -74,6 +80,8 @@ export class Pool<Connection extends Pooled> {
     this.#rejectAll(error);
     this.renew();
     for (const connection of this.#lent) connection.destroy(error);
+    this.#nextAbort.abort(error);
+    this.#nextAbort = new AbortController();
   }
 
   /** How many of those who wait for slow work may have a connection now. */
@@ -100,10 +108,10 @@ export class Pool<Connection extends Pooled> {
   }
 
   async #grow(): Promise<void> {
-    const [generation, lendings] = [this.#generation, this.#lendings];
+    const [generation, lendings, { signal }] = [this.#generation, this.#lendings, this];
     this.#opening++;
     try {
-      const connection = await this.open();
+      const connection = await this.open(signal);
       // One that was opening during `renew` may have reached the old primary.
       if (generation === this.#generation) this.#idle.push(connection);
       else connection.close();
@@ -111,7 +119,7 @@ export class Pool<Connection extends Pooled> {
       // A connection that is in use shows that the database is there, and will come back to serve the waiters.
       if (this.#lent.size > 0) return void setTimeout(() => this.#serve(), REOPEN_AFTER).unref();
       // If another has served meanwhile, this failure may be an old one, such as from before the process was frozen.
-      if (lendings === this.#lendings) return this.#rejectAll(error);
+      if (lendings === this.#lendings && !signal.aborted) return this.#rejectAll(error);
     } finally {
       this.#opening--;
     }
