@@ -6,7 +6,7 @@ import { createProducer, type Producer } from './jobs/enqueue.ts';
 import type { Locks } from './locks/locks.ts';
 import { schedulerLocks } from './locks/scheduler-locks.ts';
 import { TickrowError } from './model/errors.ts';
-import { validate } from './model/validate.ts';
+import { refuseOptions, validate } from './model/validate.ts';
 import { systemClock, type Clock } from './runtime/clock.ts';
 import { Events, type EventName, type Listener } from './runtime/events.ts';
 import { createLog, createLogger, type Logger } from './runtime/logger.ts';
@@ -99,7 +99,10 @@ export function createSchedulerOn(clock: Clock, options: SchedulerOptions): Sche
     ...schedulerLocks({ store, option: rest.locks, log, serverName: server.name }),
     ...admin,
     schedules: { ...admin.schedules, ...createSchedulesWrite(context, known) },
-    start: () => lifecycle.start(),
+    async start(startOptions?: unknown) {
+      refuseOptions(startOptions, 'start', 'Pass them to createScheduler');
+      return lifecycle.start();
+    },
     async stop(stopOptions) {
       const stopped = await lifecycle.stop(stopOptions);
       endWaits(new TickrowError('STOPPED', 'The scheduler has stopped'));

@@ -3,8 +3,16 @@ import type { Handler, Middleware, PeriodJob, StepMiddleware } from '../model/jo
 import type { Retention } from '../model/keep.ts';
 import { name as anyName } from '../model/name.ts';
 import { defineSchedule, scheduleOptions, splitScheduleOptions, type ScheduleOptions } from '../model/schedule.ts';
-import { resolveTask, taskOf, taskOptions, type Task, type TaskOptions, type TaskSettings } from '../model/task.ts';
-import { aFunction, validate } from '../model/validate.ts';
+import {
+  OPTIONS_GO_ON_TASK,
+  resolveTask,
+  taskOf,
+  taskOptions,
+  type Task,
+  type TaskOptions,
+  type TaskSettings,
+} from '../model/task.ts';
+import { aFunction, refuseOptions, validate } from '../model/validate.ts';
 import type { Handling, Registry } from './registry.ts';
 
 export interface CronOptions extends ScheduleOptions, TaskOptions {}
@@ -63,7 +71,8 @@ export function createDeclarations(
         schedule: defineSchedule(name, name, null, rule),
       });
     },
-    handle(task, handler) {
+    handle(task, handler, options?: unknown) {
+      for (const given of [handler, options]) refuseOptions(given, 'handle', OPTIONS_GO_ON_TASK);
       add({ task: resolveTask(task), handler: validate(anyFunction, handler, 'handle: handler') });
     },
     use(middleware) {

@@ -144,7 +144,7 @@ export class HandlerJob implements Job {
   }
 
   get transaction(): Job['transaction'] {
-    return (work) => runTransaction(this.#of, this.#executor.transact, work);
+    return (work, options?: unknown) => runTransaction(this.#of, this.#executor.transact, work, options);
   }
 
   get snooze() {

@@ -2,7 +2,7 @@ import type { Knex } from 'knex';
 import { TickrowError } from '../model/errors.ts';
 import { encodeResult } from '../model/json.ts';
 import { DONE, finalFailure, withoutResult, type Outcome } from '../model/outcome.ts';
-import { aFunction, validate } from '../model/validate.ts';
+import { aFunction, refuseOptions, validate } from '../model/validate.ts';
 import type { Logger } from '../runtime/logger.ts';
 import type { Context } from '../store/context.ts';
 import { encodedBytes } from '../store/database/sql.ts';
@@ -55,7 +55,7 @@ export function checkMayCommit({ state }: Attempt): void {
 }
 
 /** `job.transaction`. It can succeed once an attempt, and the attempt waits for it. */
-export function runTransaction<T>(attempt: Attempt, transact: Transact, work: Work<T>): Promise<T> {
+export function runTransaction<T>(attempt: Attempt, transact: Transact, work: Work<T>, options: unknown): Promise<T> {
   const refusal = attempt.steps?.refuseTransaction();
   if (refusal) return refusal;
   if (attempt.committed || attempt.transaction) {
@@ -66,6 +66,7 @@ export function runTransaction<T>(attempt: Attempt, transact: Transact, work: Wo
   abandoned.catch(() => {});
   const result = (async () => {
     validate(aWork, work, 'job.transaction');
+    refuseOptions(options, 'job.transaction', 'It uses the database’s default isolation level');
     checkMayCommit(attempt);
     return transact(attempt, work, abandoned);
   })();

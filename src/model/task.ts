@@ -131,6 +131,8 @@ export function defineTask(name: string, options: TaskOptions = {}): Task {
   return taskOf(name, validate(allOptions, options, `task ${name}`), 10);
 }
 
+export const OPTIONS_GO_ON_TASK = 'Pass defineTask(name, options) in place of the name';
+
 /** Takes a definition, or the name of a task. `known` finds the definition that this process has for a name. */
 export function resolveTask(task: unknown, known?: (name: string) => Task | undefined): Task {
   if (typeof task === 'string') return known?.(task) ?? defineTask(task);

@@ -48,6 +48,14 @@ function explain({ path, message }: FieldError): string {
   return path.length ? `${path.join('.')}: ${message}` : message;
 }
 
+const anyOptions = z.record(z.string(), z.unknown());
+
+/** For a call that looks as if it took options, and would do harm without them. An index from `map` is let through. */
+export function refuseOptions(given: unknown, what: string, advice: string): void {
+  if (given === undefined || !anyOptions.safeParse(given).success) return;
+  throw new TickrowError('INVALID_ARGUMENT', `${what} takes no options. ${advice}`);
+}
+
 export const aFunction = <Fn>() => z.custom<Fn>((value) => typeof value === 'function', 'expected a function');
 
 /** One of these words, in any letter case and with spaces around it. */

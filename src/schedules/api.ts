@@ -8,7 +8,7 @@ import { payloadToStore } from '../model/payload.ts';
 import { defineSchedule, readRule, scheduleOptions, type ScheduleOptions } from '../model/schedule.ts';
 import { resolveTask, type Task } from '../model/task.ts';
 import { utc } from '../model/text.ts';
-import { validate } from '../model/validate.ts';
+import { refuseOptions, validate } from '../model/validate.ts';
 import { readNow } from '../store/clock.ts';
 import type { Context } from '../store/context.ts';
 import type { Transaction } from '../store/database/session.ts';
@@ -185,13 +185,15 @@ export function createSchedulesWrite(context: Context, known: (name: string) => 
       announceFirings(context, firings);
     },
 
-    trigger: async (name) =>
-      addJobs(name, async (tx, row) => {
+    async trigger(name, options?: unknown) {
+      refuseOptions(options, 'schedules.trigger', 'To run its task with another payload, use enqueue');
+      return addJobs(name, async (tx, row) => {
         const job = periodJob(row, await readNow(tx), readRule(row.rule).rule.overlap !== 'allow');
         const ids = await insertPeriods(tx, [job], true);
         listOpenJobs(tx, name, ids);
         return { id: ids[0]!, created: true };
-      }),
+      });
+    },
 
     async backfill(name: string, first: Instant | object, second?: Instant | object, third?: object) {
       const isRange = typeof first === 'object' && !(first instanceof Date);

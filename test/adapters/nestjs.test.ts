@@ -150,6 +150,10 @@ describe('tickrow/nestjs', () => {
     expect(await failure([withMethod(Handle('mail')), withMethod(Handle('mail'))])).to.include('mail');
   });
 
+  it('refuses options in @Handle, which belong on the task', () => {
+    expect(() => (Handle as any)('mail', { maxAttempts: 1 })).to.throw('@Handle takes no options. Pass defineTask');
+  });
+
   it('runs the example, which ends at a signal', async () => {
     const env = { DATABASE_URL: tables.schema.url, TSX_TSCONFIG_PATH: 'examples/nestjs/tsconfig.json' };
     const app = startProcess('examples/nestjs/main.ts', { env });

@@ -1,6 +1,7 @@
 import { SetMetadata } from '@nestjs/common';
 import type { Job, PeriodJob } from '../../model/job.ts';
-import { resolveTask, type Task } from '../../model/task.ts';
+import { OPTIONS_GO_ON_TASK, resolveTask, type Task } from '../../model/task.ts';
+import { refuseOptions } from '../../model/validate.ts';
 import type { CronOptions, Scheduler } from '../../index.ts';
 
 const DECLARATIONS = Symbol('tickrow declarations');
@@ -29,7 +30,8 @@ const declaring =
 /** Makes a provider's method `(payload, job)` the handler of a task, as `scheduler.handle` does. */
 export function Handle<Payload>(task: Task<unknown, Payload>): DecoratorOf<[Payload, Job]>;
 export function Handle(task: string): DecoratorOf<[never, Job]>;
-export function Handle(task: Task | string): DecoratorOf<never> {
+export function Handle(task: Task | string, options?: unknown): DecoratorOf<never> {
+  refuseOptions(options, '@Handle', OPTIONS_GO_ON_TASK);
   const resolved = resolveTask(task);
   return declaring((scheduler, invoke) => scheduler.handle(resolved, invoke));
 }
