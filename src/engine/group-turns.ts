@@ -2,9 +2,9 @@ import { MINUTE } from '../model/duration.ts';
 import { NO_GROUP, unpadded } from '../model/group.ts';
 import type { Clock } from '../runtime/clock.ts';
 import { groupBy } from '../runtime/groups.ts';
+import type { BlockedGroups } from '../store/queue/blocked-groups.ts';
 import { AT_LIMIT } from '../store/queue/claim.ts';
-import type { GroupReport, GroupRequest, GroupResult } from '../store/queue/group-limits.ts';
-import type { BlockedGroups } from '../store/queue/group-scan.ts';
+import type { GroupReport, GroupRequest, GroupResult, WaitCause } from '../store/queue/group-limits.ts';
 
 /** A task goes back to plain claims once no group has been seen for this long. */
 const IN_USE_FOR = MINUTE;
@@ -37,7 +37,7 @@ export class GroupTurns {
   /** In the order of their turns. */
   readonly #round = new Map<string, Group>();
   /** When each group that is at a limit or held may start a job again. */
-  readonly #waiting = new Map<string, number>();
+  readonly #waiting = new Map<string, { until: number; cause?: WaitCause }>();
   #firstWaitEnds = Infinity;
   /** Those with due jobs, by the last scan. */
   readonly #paused = new Set<string>();
@@ -70,12 +70,16 @@ export class GroupTurns {
     return Math.min(this.#firstWaitEnds, this.#scanWanted ? this.#scanAt : Infinity);
   }
 
-  /** If no group can start a job, those that a poll can watch in place of a scan. Only a scan sees a long wait end early. */
+  /** If no group can start a job, those that a poll can watch in place of a scan. */
   get blocked(): Omit<BlockedGroups, 'task'> | undefined {
     const count = this.#paused.size + this.#waiting.size;
     if (this.#round.size || count === 0 || count > MANY_GROUPS) return undefined;
-    if (Math.max(...this.#waiting.values()) > this.clock.now() + AT_LIMIT) return undefined;
-    return { paused: [...this.#paused], limited: [...this.#waiting.keys()] };
+    const soon = this.clock.now() + AT_LIMIT;
+    const waiting = [...this.#waiting].map(([name, { until, cause }]) => ({
+      name,
+      cause: until > soon ? cause : undefined,
+    }));
+    return { paused: [...this.#paused], waiting };
   }
 
   get #scanWanted(): boolean {
@@ -181,7 +185,7 @@ export class GroupTurns {
     return group;
   }
 
-  #note({ name, weight, concurrency, free, wait, due, passed }: GroupReport, now: number): void {
+  #note({ name, weight, concurrency, free, wait, cause, due, passed }: GroupReport, now: number): void {
     if (wait === 0) {
       const group = this.#admit(name);
       [group.weight, group.concurrency, group.free] = [weight, concurrency, free];
@@ -192,9 +196,9 @@ export class GroupTurns {
     this.#round.delete(name);
     if (wait === Infinity && due !== undefined) this.#paused.add(name);
     if (wait === Infinity) return void this.#waiting.delete(name);
-    // A scan finds a group that has longer to wait, and also one whose limit has been raised.
+    // If it has longer to wait, the claim that tries it then says so again.
     const until = now + Math.min(wait, IN_USE_FOR);
-    this.#waiting.set(name, until);
+    this.#waiting.set(name, { until, cause });
     this.#firstWaitEnds = Math.min(this.#firstWaitEnds, until);
   }
 
@@ -213,7 +217,7 @@ export class GroupTurns {
 
   #endWaits(now: number): void {
     let first = Infinity;
-    for (const [name, until] of this.#waiting) {
+    for (const [name, { until }] of this.#waiting) {
       if (until <= now) this.#admit(name);
       else first = Math.min(first, until);
     }

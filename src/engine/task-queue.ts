@@ -1,9 +1,9 @@
 import { FIRST_HELD_LANE, PERIOD_LANE } from '../model/lane.ts';
 import { PERIOD_KEY_PREFIX } from '../model/schedule.ts';
 import type { Clock } from '../runtime/clock.ts';
+import type { BlockedGroups } from '../store/queue/blocked-groups.ts';
 import type { ClaimRequest, ClaimResult } from '../store/queue/claim.ts';
 import type { ClaimedJob } from '../store/queue/claimed-job.ts';
-import type { BlockedGroups } from '../store/queue/group-scan.ts';
 import type { KeyRequest } from '../store/queue/keyed-line.ts';
 import type { Limits } from '../store/queue/limits.ts';
 import type { QueueHead } from '../store/queue/poll.ts';

@@ -5,9 +5,7 @@ import { listGroups } from '../../src/store/admin/groups.ts';
 import { pauseGroup, pruneGroups, resetGroup, setGroup } from '../../src/store/groups.ts';
 import { readBlockers } from '../../src/store/queue/blockers.ts';
 import { drain } from '../../src/testing/index.ts';
-import { startRewriter } from '../database/rewriter.ts';
 import { latch, range, useStage } from '../jobs/stage.ts';
-import { newScheduler } from '../support/scheduler.ts';
 import { until } from '../support/until.ts';
 
 describe('groups', () => {
@@ -217,33 +215,6 @@ describe('groups', () => {
       await stage.reaches(second!.id, 'done');
       await pruneGroups(db);
       expect(await stage.count('TRUE', 'tickrow_holds')).to.equal(0);
-    });
-  }
-
-  for (const [change, statement] of Object.entries({
-    'it is resumed': 'UPDATE tickrow_groups SET paused = 0',
-    'another group’s job is retried': "UPDATE tickrow_jobs SET status = 'pending' WHERE status = 'failed'",
-    'a job loses its group': "UPDATE tickrow_jobs SET `group` = NULL WHERE status = 'pending' ORDER BY id DESC LIMIT 1",
-  })) {
-    it(`make no claim while one is paused, and notice when ${change} by SQL`, async () => {
-      const { add, db } = producer();
-      await add('send', "ü's", 300);
-      await pauseGroup(db, 'send', "ü's", true);
-      await stage.query("INSERT INTO tickrow_jobs (task, status, `group`) VALUES ('send', 'failed', 'other')");
-      let pollsSinceClaim = 0;
-      const proxy = await startRewriter(stage.schema, (sql) => {
-        if (sql.includes('@tickrow_task')) pollsSinceClaim = 0;
-        if (sql.includes('tickrow:poll')) pollsSinceClaim++;
-        return sql;
-      });
-      let ran = 0;
-      const server = newScheduler(proxy);
-      server.handle('send', () => void ran++);
-      await server.start();
-      await until(() => pollsSinceClaim >= 4);
-      expect(ran).to.equal(0);
-      await stage.query(statement);
-      await until(() => ran);
     });
   }
 

@@ -22,12 +22,16 @@ export interface GroupRequest {
   scan?: ScanRequest;
 }
 
+/** What makes a group wait for a known time: a hold, or a rate limit, with the override that the group's row had. */
+export type WaitCause = 'hold' | Pick<GroupSetting, 'max' | 'per'>;
+
 export interface GroupReport {
   name: string;
   weight: number;
   concurrency?: number;
   /** Milliseconds until it may start a job: 0 for now, and Infinity if it is paused or has none. */
   wait: number;
+  cause?: WaitCause;
   /** It has no setting and no hold. */
   free: boolean;
   /** How many due jobs it had before this claim, if a scan counted them. */
@@ -130,6 +134,7 @@ export async function readGroups(session: Session, task: string, names: string[]
 export interface GroupState extends GroupLimits {
   paused: boolean;
   weight: number;
+  rateOverride: Pick<GroupSetting, 'max' | 'per'>;
   /** In milliseconds since 1970. */
   heldUntil: number;
   starts: Starts;
@@ -171,6 +176,7 @@ export class GroupGate {
       weight: Math.max(1, row?.weight ?? 1),
       concurrency: row?.concurrency ?? this.defaults?.concurrency,
       rateLimit: row?.max && row.per ? { max: row.max, per: row.per } : this.defaults?.rateLimit,
+      rateOverride: { max: row?.max ?? null, per: row?.per ?? null },
       heldUntil: settings?.find(({ heldUntil }) => heldUntil)?.heldUntil!.getTime() ?? 0,
       starts: row?.starts ? (JSON.parse(row.starts) as Starts) : [],
       running: this.running.byGroup.get(name) ?? 0,
@@ -180,13 +186,14 @@ export class GroupGate {
   }
 
   /** How many of a group's jobs may start now and, if none, in how many milliseconds to look again. */
-  #allowance(name: string): { room: number; wait: number } {
-    const { paused, heldUntil, concurrency = Infinity, rateLimit, starts, running } = this.stateOf(name);
+  #allowance(name: string): { room: number; wait: number; cause?: WaitCause } {
+    const { paused, heldUntil, concurrency = Infinity, rateLimit, rateOverride, starts, running } = this.stateOf(name);
     if (paused) return { room: 0, wait: Infinity };
-    if (heldUntil > this.now) return { room: 0, wait: heldUntil - this.now };
+    if (heldUntil > this.now) return { room: 0, wait: heldUntil - this.now, cause: 'hold' };
     const rate = rateLimit ? allowance(starts, rateLimit, this.now) : { room: Infinity, wait: 0 };
+    if (rate.room === 0) return { ...rate, cause: rateOverride };
     const room = Math.max(0, Math.min(rate.room, concurrency - running));
-    return { room, wait: room > 0 ? 0 : rate.wait || AT_LIMIT };
+    return { room, wait: room > 0 ? 0 : AT_LIMIT };
   }
 
   /** Milliseconds until a group may start a job: 0 for now, and Infinity if it is paused. */
@@ -222,8 +229,8 @@ export class GroupGate {
     const [next, taken] = [line.next, jobs].map((some) => groupBy(some, groupOf));
     const isExhausted = exhaustion(request, line.read);
     const reportOf = (name: string) => {
-      const [{ weight, concurrency }, { wait }] = [this.stateOf(name), this.#allowance(name)];
-      return { name, weight, concurrency, wait, free: !this.#settings.has(name) };
+      const [{ weight, concurrency }, { wait, cause }] = [this.stateOf(name), this.#allowance(name)];
+      return { name, weight, concurrency, wait, cause, free: !this.#settings.has(name) };
     };
     const hadTurns = [...windowsOf(request).keys()].map((name): GroupReport => {
       const [ready, started] = [next, taken].map((of) => of!.get(name)?.length ?? 0);

@@ -1,8 +1,7 @@
 import { NO_GROUP, unpadded } from '../../model/group.ts';
 import { idIn, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
-import { collated, raw, sql, type Sql } from '../database/sql.ts';
-import type { Tables } from '../database/tables.ts';
+import { collated, raw, sql } from '../database/sql.ts';
 import { readGroups, type GroupSetting } from './group-limits.ts';
 import { startable } from './position.ts';
 
@@ -90,21 +89,6 @@ export async function scanGroups(tx: Transaction, task: string, { after, ...size
     const groups = [...due].map(([name, count]) => ({ name, due: count }));
     return { groups, settings, after: reached, seeks: used, adopted };
   };
-}
-
-/** The groups that have due jobs and cannot start one. A server retries the `limited` ones by itself. */
-export interface BlockedGroups {
-  task: string;
-  paused: string[];
-  limited: string[];
-}
-
-/** True only if a scan would find nothing new: the paused groups still are, and no other job can be due. */
-export function isStillBlocked({ jobs, groups }: Tables, { task, paused, limited }: BlockedGroups): Sql {
-  const none = (where: Sql) =>
-    sql`(SELECT 1 FROM ${jobs} FORCE INDEX (group_line) WHERE task = ${task} AND ${where} LIMIT 1) IS NULL`;
-  return sql`${none(sql`due_group NOT IN (${[...paused, ...limited]})`)} AND ${none(raw('due_group IS NULL AND due_lane IS NULL'))}
-    AND (SELECT COUNT(*) FROM ${groups} AS g WHERE task = ${task} AND g.name IN (${paused}) AND g.paused) = ${paused.length}`;
 }
 
 /**

@@ -4,7 +4,7 @@ import type { Database, Session } from '../database/session.ts';
 import { EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasMarkedEdges } from '../jobs/dependents.ts';
 import { hasUndelivered, nextTimerIn } from '../workflows/wake.ts';
-import { isStillBlocked, type BlockedGroups } from './group-scan.ts';
+import { isStillBlocked, type BlockedGroups } from './blocked-groups.ts';
 import type { Position } from './position.ts';
 
 export interface QueueHead {
