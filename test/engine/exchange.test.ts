@@ -117,8 +117,16 @@ describe('the exchange', () => {
       expect(await rowsReadBy(scheduler, claim)).to.be.below(100);
     }
     expect((await statuses()).filter((status) => status === 'running')).to.have.length(10);
+    const names = ['b', 'é', ...numbers(500).map(String)];
+    await schema.query('INSERT INTO tickrow_groups (task, name, starts) VALUES ?', [
+      names.map((name) => ['tâche', name, '[]']),
+    ]);
+    await schema.query('INSERT INTO tickrow_holds (task, scope, name, held_until, job_id) VALUES ?', [
+      names.map((name) => ['tâche', 'group', name, '9999-01-01', 1]),
+    ]);
+    const waiting = [{ name: 'c' }, { name: 'b', cause: 'hold' }, { name: 'é', cause: { max: null, per: null } }];
     const poll = async (tx) => {
-      const { heads } = await readHeads(tx, ['tâche'], true, [{ task: 'tâche', paused: [], limited: ['b', 'é'] }]);
+      const { heads } = await readHeads(tx, ['tâche'], true, [{ task: 'tâche', paused: [], waiting }]);
       expect(heads[0].stillBlocked).to.equal(true);
     };
     expect(await rowsReadBy(scheduler, poll)).to.be.below(100);
