@@ -104,8 +104,6 @@ export function createProducer(app: App) {
     const blocked: Promise<unknown>[] = [];
     const block = () =>
       app.withConnection(async (transaction) => {
-        // As the manual advises for long transactions. Otherwise InnoDB can give it a gap lock on another task's jobs.
-        await transaction.query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED');
         await transaction.beginTransaction();
         const offered = await offer('contested', {}, { uniqueKey, transaction });
         for (let count = 0; count < 12; count++) {

@@ -2,6 +2,7 @@ import { TABLE_OPTIONS } from '../migration.ts';
 import { addColumns, type Part, type Table } from './statements.ts';
 
 // Only a plain INSERT's data is checked, since MariaDB refuses JSON that is nested as deeply as `notify` allows.
+// A notification's name is its primary key. In any other unique index, a lock on it would cover the gap before it too.
 const tables = (table: Table) => ({
   steps: [
     'The steps that jobs have finished, or are waiting at',
@@ -25,14 +26,15 @@ const tables = (table: Table) => ({
   ],
   notifications: [
     'Named facts that jobs wait for',
-    `id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY,
+    `id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT,
   name VARCHAR(255) NOT NULL COMMENT 'The first of a name stands',
   data MEDIUMTEXT NULL COMMENT 'JSON',
   created_at DATETIME(3) NOT NULL DEFAULT (UTC_TIMESTAMP(3)) COMMENT 'UTC',
   expires_at DATETIME(3) NULL DEFAULT (UTC_TIMESTAMP(3) + INTERVAL 30 DAY) COMMENT 'UTC. When it may be pruned; NULL for never',
   delivered BOOLEAN NOT NULL DEFAULT 0 COMMENT 'Internal. The jobs that waited for it have been woken',
   mark BIGINT UNSIGNED NOT NULL DEFAULT 0 COMMENT 'Internal. Tells the call that made it from a repeat. 0 for a plain INSERT',
-  UNIQUE KEY name (name),
+  PRIMARY KEY (name),
+  KEY id (id),
   KEY expiry (delivered, expires_at),
   CONSTRAINT ${table('data_is_json')} CHECK (mark > 0 OR JSON_VALID(data) = 1)`,
   ],

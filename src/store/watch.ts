@@ -26,15 +26,16 @@ async function watch<Found>(db: Session, conditions: Sql[], ms: number, found = 
 
 /** With a 0, because a single id would be read only once, as a constant. */
 const among = (ids: RowId[]) => sql`id IN (0, ${ids.map(idOf)})`;
-const anyRow = (table: Sql, where: Sql, lock = sql``) =>
-  sql`EXISTS (SELECT 1 FROM ${table} FORCE INDEX (PRIMARY) WHERE ${where} AND ${EACH_STEP} ${lock})`;
+const BY_ID = { jobs: raw('FORCE INDEX (PRIMARY)'), notifications: raw('FORCE INDEX (id)') };
+const anyRow = ({ tables }: Session, name: keyof Feeds, where: Sql, lock = sql``) =>
+  sql`EXISTS (SELECT 1 FROM ${tables[name]} ${BY_ID[name]} WHERE ${where} AND ${EACH_STEP} ${lock})`;
 const SKIP_LOCKED = raw('FOR UPDATE SKIP LOCKED');
 
 /** Resolves to true once one of these jobs has finished, and to false after `ms`. */
 export async function watchForEnd(db: Session, ids: RowId[], ms: number): Promise<boolean> {
   const ended = sql`${among(ids)} AND status IN (${FINISHED})`;
   // The first test spares running jobs the lock.
-  const committed = sql`${anyRow(db.tables.jobs, ended)} AND ${anyRow(db.tables.jobs, ended, SKIP_LOCKED)}`;
+  const committed = sql`${anyRow(db, 'jobs', ended)} AND ${anyRow(db, 'jobs', ended, SKIP_LOCKED)}`;
   return (await watch(db, [committed], ms)) !== undefined;
 }
 
@@ -63,14 +64,14 @@ export interface Arrival {
 export function watchForArrivals(db: Session, feeds: Feeds): Promise<string | null | undefined> {
   const conditions = (['jobs', 'notifications'] as const).flatMap((name) => {
     const { last, open } = feeds[name];
-    const newer = anyRow(db.tables[name], sql`id > ${idOf(last)}`);
-    return open.length ? [newer, anyRow(db.tables[name], among(open), SKIP_LOCKED)] : [newer];
+    const newer = anyRow(db, name, sql`id > ${idOf(last)}`);
+    return open.length ? [newer, anyRow(db, name, among(open), SKIP_LOCKED)] : [newer];
   });
   const newest = sql`(
     SELECT IF(status = 'pending' AND lane < ${PARKED_LANE}, task, NULL) FROM ${db.tables.jobs} FORCE INDEX (PRIMARY)
     WHERE id > ${idOf(feeds.jobs.last)} AND ${EACH_STEP} ORDER BY id DESC LIMIT 1)`;
   const notified = sql`(
-    SELECT (SELECT task FROM ${subscribersOf(db.tables, raw('notice.name'))} LIMIT 1) FROM ${db.tables.notifications} AS notice FORCE INDEX (PRIMARY)
+    SELECT (SELECT task FROM ${subscribersOf(db.tables, raw('notice.name'))} LIMIT 1) FROM ${db.tables.notifications} AS notice ${BY_ID.notifications}
     WHERE id > ${idOf(feeds.notifications.last)} AND ${EACH_STEP} ORDER BY id DESC LIMIT 1)`;
   return watch(db, conditions, LONGEST_WATCH, sql`COALESCE(${newest}, ${notified})`);
 }
@@ -82,7 +83,7 @@ export function readArrivals(db: Session, feeds: Feeds, tasks: string[]): Promis
     const committed = sql`EXISTS (SELECT 1 FROM ${table} WHERE id = seen.id ${SKIP_LOCKED})`;
     return sql`(
       SELECT ${name} AS feed, id, ${columns}, IF(${ofInterest}, ${committed}, NULL) AS committed
-      FROM ${table} AS seen FORCE INDEX (PRIMARY) WHERE id > ${idOf(last)} OR ${among(open.length ? open : [0])}
+      FROM ${table} AS seen ${BY_ID[name]} WHERE id > ${idOf(last)} OR ${among(open.length ? open : [0])}
       ORDER BY id DESC LIMIT ${NEWEST})`;
   };
   return db.rows(sql`

@@ -102,6 +102,28 @@ describe('a database server with odd settings', () => {
     });
   }
 
+  for (const [name, value] of [
+    ['innodb_snapshot_isolation', 'ON'],
+    ['optimizer_switch', 'derived_merge=off'],
+  ] as const) {
+    it(`lets servers share a backlog under ${name} = ${value}, and reads few rows for each job`, async function () {
+      const schema = await createSchema(database);
+      if ((await schema.query(`SHOW VARIABLES LIKE '${name}'`)).length === 0) this.skip();
+      await setGlobal(name, value);
+      const servers = Array.from({ length: 6 }, () => newScheduler(schema));
+      const jobs = await servers[0]!.enqueueMany('t', [...Array(10_000).keys()]);
+      const rowsRead = async () => Number((await schema.query(`SHOW GLOBAL STATUS LIKE 'Handler_read_next'`))[0].Value);
+      const [ran, before] = [[] as unknown[], await rowsRead()];
+      for (const server of servers) server.handle('t', (payload) => void ran.push(payload));
+      await Promise.all(servers.map((server) => server.start()));
+      await until(() => ran.length >= jobs.length);
+
+      expect((await rowsRead()) - before).to.be.below(30 * jobs.length);
+      expect([new Set(ran).size, ran.length]).to.deep.equal([jobs.length, jobs.length]);
+      expect(servers.flatMap(({ logs }) => logs)).to.deep.equal([]);
+    });
+  }
+
   it('keeps every statement under a max_allowed_packet of 1 MiB, and fails only a job that is over it', async () => {
     await setGlobal('max_allowed_packet', 2 ** 20);
     const schema = await createSchema(database);

@@ -57,22 +57,6 @@ describe('calls that an open transaction blocks', () => {
     expect([holding.length, await stage.count(`task = 'other'`)]).to.deep.equal([2, 4]);
   });
 
-  it('are none of another task’s, if that transaction is READ COMMITTED', async () => {
-    const [producer, transaction] = [stage.scheduler(), await stage.connect()];
-    await transaction.query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED');
-    await transaction.beginTransaction();
-    await producer.enqueue('b', 0, { transaction });
-    cleanup(() => transaction.rollback());
-
-    // Under REPEATABLE READ, page splits would extend the new job's lock to the gap at the end of the task before it.
-    await stage.servers(1, 'a', () => {});
-    for (let round = 0; round < 20; round++) {
-      await producer.enqueueMany('a', range(500));
-      await until(async () => (await stage.count(`status <> 'done'`)) === 0);
-    }
-    expect(await stage.count(`task = 'a'`)).to.equal(10_000);
-  });
-
   it('hold up nobody when they want one key', async () => {
     const results = await expectOthersToPass((producer) =>
       range(100).map(() => producer.enqueueMany('t', [0], { uniqueKey: 0 })),

@@ -35,7 +35,7 @@ const setUp = ({ serverIdle }: Timeouts) => [
   sql`SET NAMES utf8mb4 COLLATE utf8mb4_bin`,
   sql`SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1, completion_type = 0,
     sql_safe_updates = 0, sql_select_limit = 18446744073709551615, wait_timeout = ${serverIdle},
-    innodb_lock_wait_timeout = 1, lock_wait_timeout = 2 /*M! , optimizer_switch = 'subquery_cache=off' */`,
+    innodb_lock_wait_timeout = 1, lock_wait_timeout = 2 /*M! , optimizer_switch = 'subquery_cache=off,derived_merge=on' */`,
   sql`SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`,
   ...READ_FACTS,
 ];
@@ -93,6 +93,8 @@ export class Connection {
     });
     this.facts = factsOf(results);
     checkSupport(this.facts);
+    // A statement that finds rows without locks and then locks them would fail if one had changed in between.
+    if (this.facts.snapshotIsolation === 'ON') await this.send([sql`SET SESSION innodb_snapshot_isolation = OFF`]);
     this.maxStatementBytes = statementBytesUnder(this.facts.maxPacket);
     this.#deadline = this.#timeouts.response;
   }

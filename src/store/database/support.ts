@@ -13,8 +13,8 @@ export interface ServerFacts {
   galera: boolean;
   /** Percona XtraDB Cluster's `pxc_strict_mode`. */
   strictMode?: string;
-  /** Whether the server has `innodb_snapshot_isolation`, which any session may turn on. */
-  hasSnapshotIsolation: boolean;
+  /** The server's `innodb_snapshot_isolation`, if it has that. Any session may turn it on. */
+  snapshotIsolation?: string;
 }
 
 /** Reads variables that only some servers have, which `SELECT @@name` cannot. */
@@ -45,7 +45,7 @@ export function factsOf(results: unknown[]): ServerFacts {
     mariadb: isMariaDb(selected.version),
     galera: variables.wsrep_on === 'ON',
     strictMode: variables.pxc_strict_mode,
-    hasSnapshotIsolation: 'innodb_snapshot_isolation' in variables,
+    snapshotIsolation: variables.innodb_snapshot_isolation,
   };
 }
 

@@ -7,5 +7,4 @@ const LATEST = raw('SET STATEMENT innodb_snapshot_isolation = OFF FOR ');
  * What to put before a statement that must lock the latest version of a row, in a transaction that is not Tickrow's
  * own. MariaDB from 11.6 would roll that transaction back if the row had changed since its snapshot.
  */
-export const latestRows = async (db: Database): Promise<Sql> =>
-  (await db.facts()).hasSnapshotIsolation ? LATEST : EMPTY;
+export const latestRows = async (db: Database): Promise<Sql> => ((await db.facts()).snapshotIsolation ? LATEST : EMPTY);

@@ -7,6 +7,7 @@ import type { Database, Transaction } from '../database/session.ts';
 import { EMPTY, fromNow, NOW, raw, sql } from '../database/sql.ts';
 import { recordPeriods } from '../schedules/record.ts';
 import { deleteJobs, lockUniqueKeys, recordsOf, type Deletion } from './delete.ts';
+import { lockingScan, MERGE_SCAN } from './locking-scan.ts';
 
 const BATCH = 1000;
 const RECORDS_PER_BATCH = 10_000;
@@ -77,10 +78,10 @@ const isExpired = ({ task, status, olderThan }: Expiry) =>
   sql`status = ${status} AND task = ${task} AND lane = 0 AND lane_at <= ${fromNow(-olderThan)}`;
 
 function lockExpired(tx: Transaction, expiry: Expiry, count: number) {
-  return tx.rows<Row>(sql`
-    SELECT ${COLUMNS} FROM ${tx.tables.jobs} FORCE INDEX (queue)
-    WHERE ${isExpired(expiry)} ${expiry.from ? sql`AND (${positionsFrom(expiry.from)})` : EMPTY}
-    ORDER BY lane_at, id LIMIT ${count} FOR UPDATE SKIP LOCKED`);
+  const where = isExpired(expiry);
+  const range = sql`${where} ${expiry.from ? sql`AND (${positionsFrom(expiry.from)})` : EMPTY}`;
+  const from = lockingScan(tx.tables, { index: 'queue', range, order: ['lane_at'], where, count });
+  return tx.rows<Row>(sql`SELECT ${MERGE_SCAN} ${COLUMNS} ${from}`);
 }
 
 /** Lock order: keys, jobs. */

@@ -2,6 +2,7 @@ import { isSuspect, mustRunAlone } from '../../model/crashes.ts';
 import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Transaction } from '../database/session.ts';
 import { EMPTY, sql, type Sql } from '../database/sql.ts';
+import { lockingScan } from '../jobs/locking-scan.ts';
 import { transition } from '../jobs/transitions.ts';
 import { selectPending, SMALL_PAYLOAD, type ClaimedJob } from './claimed-job.ts';
 import type { Server } from './complete.ts';
@@ -70,15 +71,19 @@ export interface Selection extends ClaimResult {
   onClaimed?: (jobs: ClaimedJob[]) => GroupResult | undefined;
 }
 
+/** A pending job that a claim may take, unless it has crashed too often. */
+export const isClaimable = ({ crashLimit }: ClaimRequest): Sql =>
+  sql`status = 'pending' AND ${startable()} ${crashLimit === undefined ? EMPTY : sql`AND crashes < ${crashLimit}`}`;
+
 /** Locks the next due jobs by the queue index. `unpaused` is evaluated once, before the scan. */
-export function nextDue(tx: Transaction, { task, count, from, crashLimit }: ClaimRequest, unpaused: Sql): Sql {
-  const { jobs } = tx.tables;
-  return sql`
-    FROM ${jobs} FORCE INDEX (queue)
-    WHERE status = 'pending' AND task = ${task} AND ${startable(from)} AND ${unpaused}
-      ${crashLimit === undefined ? EMPTY : sql`AND crashes < ${crashLimit}`}
-    ORDER BY ${jobs}.lane, lane_at, id LIMIT ${count} FOR UPDATE SKIP LOCKED`;
-}
+export const nextDue = (tx: Transaction, request: ClaimRequest, unpaused: Sql): Sql =>
+  lockingScan(tx.tables, {
+    index: 'queue',
+    range: sql`status = 'pending' AND task = ${request.task} AND ${startable(request.from)}`,
+    order: ['lane', 'lane_at'],
+    where: sql`${isClaimable(request)} AND ${unpaused}`,
+    count: request.count,
+  });
 
 const isPaused = (tx: Transaction, task: string) => sql`(SELECT paused FROM ${tx.tables.tasks} WHERE name = ${task})`;
 

@@ -5,6 +5,7 @@ import { HIGHEST_PRIORITY, PERIOD_LANE } from '../../model/lane.ts';
 import type { StepState } from '../../model/step.ts';
 import type { Transaction } from '../database/session.ts';
 import { EMPTY, fromNow, NOW, raw, sql, type Sql } from '../database/sql.ts';
+import { MERGE_SCAN } from '../jobs/locking-scan.ts';
 import type { ClaimRequest } from './claim.ts';
 import type { Claim } from './complete.ts';
 import type { Position } from './position.ts';
@@ -106,7 +107,9 @@ interface Gathering {
 }
 
 const selectRows = (tx: Transaction, request: ClaimRequest, from: Sql, more: Sql) =>
-  tx.rows<Row & { gathered?: number }>(sql`SELECT /* tickrow:select */ ${columnsFor(request)}, ${more} ${from}`);
+  tx.rows<Row & { gathered?: number }>(
+    sql`SELECT ${MERGE_SCAN} /* tickrow:select */ ${columnsFor(request)}, ${more} ${from}`,
+  );
 
 /** Reads the pending jobs that `from` locks, as they will be once they are claimed. */
 export const selectPending = async (tx: Transaction, request: ClaimRequest, from: Sql): Promise<ClaimedJob[]> =>

@@ -3,8 +3,9 @@ import { allowance, withStarts, type Starts } from '../../model/rate-limit.ts';
 import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
 import type { Session, Transaction } from '../database/session.ts';
-import { collated, EMPTY, encodedBytes, join, NOW, sql, type Sql } from '../database/sql.ts';
-import { AT_LIMIT, type ClaimRequest } from './claim.ts';
+import { collated, EMPTY, encodedBytes, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
+import { lockingScan, MERGE_SCAN } from '../jobs/locking-scan.ts';
+import { AT_LIMIT, isClaimable, type ClaimRequest } from './claim.ts';
 import type { Found, ScanRequest } from './group-scan.ts';
 import type { Line, Running, Waiter } from './limits.ts';
 
@@ -84,25 +85,26 @@ interface LockIf {
 /** The first due jobs of each group that has a turn. */
 export function headsOfGroups(tx: Transaction, request: ClaimRequest, lockIf?: LockIf): Sql {
   const { jobs } = tx.tables;
-  const { task, crashLimit } = request;
-  const only = lockIf
-    ? sql`AND ${lockIf.each} ${crashLimit === undefined ? EMPTY : sql`AND crashes < ${crashLimit}`}`
-    : EMPTY;
+  const inGroups = (names: string[]) => sql`task = ${request.task} AND due_group IN (${names.map(collated)})`;
+  function first(range: Sql, order: string[], count: number, once = EMPTY): Sql {
+    if (!lockIf)
+      return sql`FROM ${jobs} FORCE INDEX (group_line) WHERE ${range} ORDER BY ${order.map(raw)}, id LIMIT ${count}`;
+    const where = sql`${isClaimable(request)} AND ${lockIf.each} ${once}`;
+    return lockingScan(tx.tables, { index: 'group_line', range, order, where, count });
+  }
+
   const once = lockIf?.once ? sql`AND ${lockIf.once}` : EMPTY;
-  const lock = lockIf ? sql`FOR UPDATE SKIP LOCKED` : EMPTY;
   const windows = windowsOf(request);
   if (readsRange(request) || windows.size === 1) {
     const count = [...windows.values()].reduce((sum, window) => sum + window);
-    return sql`FROM ${jobs} FORCE INDEX (group_line) WHERE task = ${task} AND due_group IN (${[...windows.keys()].map(collated)}) ${only} ${once}
-      ORDER BY due_group, due_lane, due_at, id LIMIT ${count} ${lock}`;
+    return first(inGroups([...windows.keys()]), ['due_group', 'due_lane', 'due_at'], count, once);
   }
   const heads = [...windows].map(
-    ([name, count]) => sql`(
-      SELECT id AS found FROM ${jobs} FORCE INDEX (group_line) WHERE task = ${task} AND due_group = ${name} ${only}
-      ORDER BY due_lane, due_at, id LIMIT ${count} ${lock})`,
+    ([name, count]) =>
+      sql`(SELECT ${MERGE_SCAN} id AS found ${first(inGroups([name]), ['due_lane', 'due_at'], count)})`,
   );
   return sql`FROM (${join(heads, ' UNION ALL ')}) AS heads STRAIGHT_JOIN ${jobs} FORCE INDEX (PRIMARY) ON id = found
-    WHERE status = 'pending' ${once} ${lock}`;
+    WHERE status = 'pending' ${once} ${lockIf ? sql`FOR UPDATE SKIP LOCKED` : EMPTY}`;
 }
 
 /** A group's row, or the end of its last hold. */

@@ -3,6 +3,7 @@ import { idIn, idOf, type RowId } from '../database/ids.ts';
 import type { Database, Session } from '../database/session.ts';
 import { EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import { hasMarkedEdges } from '../jobs/dependents.ts';
+import { lockingScan, MERGE_SCAN, type LockingScan } from '../jobs/locking-scan.ts';
 import { hasUndelivered, nextTimerIn } from '../workflows/wake.ts';
 import { isStillBlocked, type BlockedGroups } from './blocked-groups.ts';
 import type { Position } from './position.ts';
@@ -130,13 +131,13 @@ const PROMOTION_BATCH = 1000;
 export function promote(db: Database, tasks: string[]): Promise<number[]> {
   return db.transaction(async (tx) => {
     const { jobs } = tx.tables;
+    const isDue = sql`status = 'pending' AND lane = ${PARKED_LANE} AND lane_at <= ${NOW}`;
     const due = await Promise.all(
-      tasks.map((task) =>
-        tx.rows<{ id: RowId }>(sql`
-          SELECT id FROM ${jobs} FORCE INDEX (queue)
-          WHERE status = 'pending' AND task = ${task} AND lane = ${PARKED_LANE} AND lane_at <= ${NOW}
-          ORDER BY lane_at LIMIT ${PROMOTION_BATCH} FOR UPDATE SKIP LOCKED`),
-      ),
+      tasks.map((task) => {
+        const range = sql`task = ${task} AND ${isDue}`;
+        const scan: LockingScan = { index: 'queue', range, order: ['lane_at'], where: isDue, count: PROMOTION_BATCH };
+        return tx.rows<{ id: RowId }>(sql`SELECT ${MERGE_SCAN} id ${lockingScan(tx.tables, scan)}`);
+      }),
     );
     const ids = due.flat().map((row) => row.id);
     if (ids.length) tx.later(sql`UPDATE ${jobs} FORCE INDEX (PRIMARY) SET changed_at = ${NOW} WHERE ${idIn(ids)}`);

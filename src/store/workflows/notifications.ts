@@ -28,7 +28,7 @@ export async function insertNotification(writer: Writer, notification: NewNotifi
   const inserting = writer.write(insertStatement(writer.tables, notification, mark));
   if (writer.shared) await inserting;
   const [row] = await writer.rows<{ job: unknown }>(sql`
-    SELECT CAST(mark AS CHAR) AS job FROM ${notifications} FORCE INDEX (name) WHERE name = ${notification.name} LIMIT 1 FOR UPDATE`);
+    SELECT CAST(mark AS CHAR) AS job FROM ${notifications} FORCE INDEX (PRIMARY) WHERE name = ${notification.name} LIMIT 1 FOR UPDATE`);
   return String(row?.job) === String(mark);
 }
 
@@ -66,7 +66,7 @@ export function pruneNotifications(db: Database): Promise<number> {
       SELECT id FROM ${notifications} AS notice FORCE INDEX (expiry) WHERE delivered = 1 AND expires_at <= ${NOW}
         AND (SELECT 1 FROM ${subscriptions} FORCE INDEX (notification) WHERE notification = notice.name LIMIT 1) IS NULL
       LIMIT ${PRUNE_BATCH} FOR UPDATE SKIP LOCKED`);
-    if (expired.length) tx.later(deleteBy(notifications, 'PRIMARY', idIn(idsOf(expired))));
+    if (expired.length) tx.later(deleteBy(notifications, 'id', idIn(idsOf(expired))));
     return expired.length;
   });
 }

@@ -171,9 +171,9 @@ export function deliverNotifications(db: Database): Promise<Woken> {
     const left = new Set(unfinished.map((name) => name.trimEnd()));
     // A repeat of a name may have the row locked in a host's transaction.
     const free = await tx.rows<{ id: RowId }>(sql`
-      SELECT id FROM ${notifications} FORCE INDEX (PRIMARY)
+      SELECT id FROM ${notifications} FORCE INDEX (id)
       WHERE ${idIn(idsOf(batch.filter(({ name }) => !left.has(name.trimEnd()))))} FOR UPDATE SKIP LOCKED`);
-    tx.later(sql`UPDATE ${notifications} FORCE INDEX (PRIMARY) SET delivered = 1 WHERE ${idIn(idsOf(free))}`);
+    tx.later(sql`UPDATE ${notifications} FORCE INDEX (id) SET delivered = 1 WHERE ${idIn(idsOf(free))}`);
     return { tasks, progressed: woken + free.length > 0 };
   });
 }
