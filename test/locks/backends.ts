@@ -1,12 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import { Redis } from 'ioredis';
+import { Cluster, Redis } from 'ioredis';
 import { createClient } from 'redis';
+import { freePort } from '../../scripts/services/service.ts';
 import { redisLockStore } from '../../src/adapters/redis/index.ts';
 import { mysqlLockStore } from '../../src/store/locks/mysql.ts';
 import { openStore } from '../../src/store/store.ts';
 import { cleanup, createSchema } from '../support/database.ts';
 import { startRedis } from '../support/redis.ts';
+import { until } from '../support/until.ts';
 
 /**
  * Call it first in a `describe`, to skip its tests unless `find` finds the program. `.ci/run` tests on two SQL
@@ -28,6 +30,22 @@ export function connectIoredis(url, options = {}) {
   const client = new Redis(url, options).on('error', () => {});
   cleanup(() => client.disconnect());
   return client;
+}
+
+/** A cluster of one node. */
+export async function startRedisCluster() {
+  const flags = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'];
+  const server = await startRedis({ flags: [...flags, '--cluster-port', String(await freePort())] });
+  const node = connectIoredis(server.url);
+  await node.call('CLUSTER', 'ADDSLOTSRANGE', 0, 16383);
+  await until(async () => /cluster_state:ok/.test(await node.cluster('INFO')));
+  return server;
+}
+
+export function connectCluster(url, options = {}) {
+  const cluster = new Cluster([url], options).on('error', () => {});
+  cleanup(() => cluster.disconnect());
+  return cluster;
 }
 
 export async function connectRedis(url, options = {}) {

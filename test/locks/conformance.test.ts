@@ -1,30 +1,20 @@
 import { readFile } from 'node:fs/promises';
 import { PGlite } from '@electric-sql/pglite';
 import { expect } from 'chai';
-import { Cluster } from 'ioredis';
 import { CREATE_TABLE, postgresLockStore } from '../../examples/postgres/lock-store.ts';
-import { freePort } from '../../scripts/services/service.ts';
 import { redisLockStore } from '../../src/adapters/redis/index.ts';
 import { shedlockTable, shedlockTableStore } from '../../src/store/locks/shedlock.ts';
 import { lockStoreConformance } from '../../src/testing/lock-conformance.ts';
 import { cleanup, createSchema } from '../support/database.ts';
 import { startRedis } from '../support/redis.ts';
-import { until } from '../support/until.ts';
-import { BACKENDS, connectIoredis, connectMysql, connectRedis, rejection } from './backends.ts';
+import { BACKENDS, connectCluster, connectMysql, connectRedis, rejection, startRedisCluster } from './backends.ts';
 import { shedlockDdl } from './java.ts';
 
 const STORES = {
   ...Object.fromEntries(BACKENDS.map(({ title, start, open }) => [title, async () => open((await start()).url)])),
   'ShedLock’s Redis keys': async () => redisLockStore(await connectRedis((await startRedis()).url), { shedlock: true }),
   async 'a Redis cluster, through a client with its own key prefix'() {
-    const flags = ['--cluster-enabled', 'yes', '--cluster-announce-ip', '127.0.0.1'];
-    const server = await startRedis({ flags: [...flags, '--cluster-port', String(await freePort())] });
-    const node = connectIoredis(server.url);
-    await node.call('CLUSTER', 'ADDSLOTSRANGE', 0, 16383);
-    await until(async () => /cluster_state:ok/.test(await node.cluster('INFO')));
-    const cluster = new Cluster([server.url], { keyPrefix: 'app:' });
-    cleanup(() => cluster.disconnect());
-    return redisLockStore(cluster);
+    return redisLockStore(connectCluster((await startRedisCluster()).url, { keyPrefix: 'app:' }));
   },
   // Widened and made exact, since the checks ask for that. shedlock.test.ts has the usual table.
   async 'a ShedLock table'() {

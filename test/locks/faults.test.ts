@@ -9,7 +9,17 @@ import { cleanup } from '../support/cleanup.ts';
 import { startProxy } from '../support/proxy.ts';
 import { startRedis } from '../support/redis.ts';
 import { until } from '../support/until.ts';
-import { BACKENDS, connectIoredis, connectRedis, hold, listed, rejection, tryLock } from './backends.ts';
+import {
+  BACKENDS,
+  connectCluster,
+  connectIoredis,
+  connectRedis,
+  hold,
+  listed,
+  rejection,
+  startRedisCluster,
+  tryLock,
+} from './backends.ts';
 import { survivesOutages } from './behaviour.ts';
 
 const HOUR = 3_600_000;
@@ -199,6 +209,36 @@ describe('locks on Redis', () => {
     expect(await tokenOf(locks)).to.be.above(before);
     await client.set('{tickrow}:token', '8000000000000001');
     expect(await tokenOf(locks)).to.equal(8_000_000_000_000_002);
+  });
+
+  it('reports no loss when a cluster’s reply to a release is lost', async () => {
+    const cluster = await startRedisCluster();
+    const proxy = await startProxy(cluster);
+    const natMap = () => ({ host: '127.0.0.1', port: Number(new URL(proxy.url).port) });
+    const locks = createLocks({ store: redisLockStore(connectCluster(proxy.url, { natMap })), logger: false });
+    const { end } = await hold(locks, 'freed');
+    const cut = proxy.cutAfter(/if not mine then return 0/);
+    expect(await end()).to.include({ lost: false });
+    await cut;
+    expect(await tryLock(locks, 'freed')).to.equal(true);
+  });
+
+  it('leaves the next holder alone when an operator’s release is sent again', async () => {
+    const redis = await startRedis();
+    const proxy = await startProxy(redis);
+    const client = connectIoredis(proxy.url, { retryStrategy: () => HOUR });
+    const [operator, direct] = [client, connectIoredis(redis.url)].map((each) =>
+      createLocks({ store: redisLockStore(each, { timeout: '1m' }), logger: false }),
+    );
+    await hold(direct, 'contested');
+    const cut = proxy.cutAfter(/endIn\(0\)/);
+    const releasing = operator.locks.release('contested').catch(() => {});
+    await cut;
+    const { lock } = await hold(direct, 'contested');
+    await until(() => client.status === 'reconnecting');
+    await client.connect();
+    await releasing;
+    expect(await listed(direct, 'contested')).to.include({ token: lock.token });
   });
 
   it('keeps one key for any number of past names, under its prefix', async () => {

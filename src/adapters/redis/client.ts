@@ -37,14 +37,22 @@ export function scriptRunner(given: RedisClient, timeout: number): RunScript {
   return (script, keys, ...args) => call(() => send(script, keys, args.map(String)));
 }
 
+/** An ioredis client, or a cluster of them. */
+interface Ioredis {
+  status?: string;
+  stream?: { destroyed: boolean };
+  nodes?(role: 'master'): Ioredis[];
+}
+
 /**
  * Call it before a request. What it returns tells whether the request may have run twice, since ioredis sends one again
- * if the connection drops before its reply. A cluster has no one connection to watch.
+ * if the connection drops before its reply.
  */
 export function watchForResend(client: RedisClient): () => boolean {
-  const ioredis = client as { status?: string; stream?: unknown };
-  const { status, stream } = ioredis;
-  return () => status === 'ready' && ioredis.stream !== stream;
+  const ioredis = client as Ioredis;
+  const nodes = ioredis.nodes?.('master') ?? [ioredis];
+  const streams = nodes.flatMap(({ status, stream }) => (status === 'ready' && stream ? [stream] : []));
+  return () => streams.some((stream) => stream.destroyed);
 }
 
 /** Keeps only the message: ioredis attaches the failed command to its error, even if that was AUTH. */

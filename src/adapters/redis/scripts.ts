@@ -40,8 +40,13 @@ if not mine then return 0 end
 endIn(ARGV[2])
 return 1`;
 
+/** Returns what identifies the present hold, whichever program wrote it, or '' if there is none. */
+export const DIGEST = `${PRELUDE}
+return value and redis.sha1hex(value) or ''`;
+
+/** ARGV[2] is from DIGEST, so that a request that comes late or twice cannot free the next holder's lock. */
 export const FORCE_RELEASE = `${PRELUDE}
-if not value then return 0 end
+if not value or redis.sha1hex(value) ~= ARGV[2] then return 0 end
 endIn(0)
 return 1`;
 

@@ -8,7 +8,7 @@ import { name as aName } from '../../model/name.ts';
 import { validate, withMethods } from '../../model/validate.ts';
 import { scriptRunner, watchForResend, type RedisClient } from './client.ts';
 import { shedlockFormat, tickrowFormat } from './formats.ts';
-import { EXTEND, FORCE_RELEASE, READ, RELEASE } from './scripts.ts';
+import { DIGEST, EXTEND, FORCE_RELEASE, READ, RELEASE } from './scripts.ts';
 
 export interface RedisLockStoreOptions {
   /** Starts every key. Default `'tickrow'`, or `'job-lock'` with `shedlock`. */
@@ -38,12 +38,12 @@ export function redisLockStore(client: RedisClient, options?: RedisLockStoreOpti
     ? shedlockFormat(run, prefix ?? 'job-lock', shedlock.environment)
     : tickrowFormat(run, prefix ?? 'tickrow');
 
-  const change = async (script: string, name: string, owner = '', ms = 0) =>
-    Number(await run(script, format.keysOf(name), `@${owner}`, ms)) === 1;
+  const change = async (script: string, name: string, owner: string, argument: string | number) =>
+    Number(await run(script, format.keysOf(name), `@${owner}`, argument)) === 1;
 
-  async function free(script: string, name: string, owner?: string, after?: number) {
+  async function free(script: string, name: string, owner: string, argument: string | number) {
     const wasResent = watchForResend(client);
-    const freed = await change(script, name, owner, after);
+    const freed = await change(script, name, owner, argument);
     if (freed || !wasResent()) return freed;
     const problem = 'The connection to Redis dropped during a release: the lock is released, but may have ended sooner';
     throw new TickrowError('DATABASE_UNAVAILABLE', problem);
@@ -61,7 +61,10 @@ export function redisLockStore(client: RedisClient, options?: RedisLockStoreOpti
     acquire: ({ name, owner }, ttl) => format.acquire(name, `@${owner}`, ttl),
     extend: ({ name, owner }, ttl) => change(EXTEND, name, owner, ttl),
     release: ({ name, owner }, after) => free(RELEASE, name, owner, after),
-    forceRelease: (name) => free(FORCE_RELEASE, name),
+    async forceRelease(name) {
+      const digest = String(await run(DIGEST, format.keysOf(name), '@'));
+      return digest !== '' && free(FORCE_RELEASE, name, '', digest);
+    },
     async list(after, limit, search) {
       const names = namesAfter(await format.names(), after, search);
       const held: HeldLock[] = [];
