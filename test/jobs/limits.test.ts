@@ -55,6 +55,20 @@ describe('limits across the cluster', () => {
       });
     }
 
+    it('ignores trailing spaces that a plain INSERT gave a key, also if 0.1 has set the job aside', async () => {
+      const { of, handler } = meter();
+      const rows = keyed(60, 1).map((payload, n) => [
+        't',
+        JSON.stringify(payload),
+        'key-0' + ' '.repeat(n % 3),
+        n === 59,
+      ]);
+      await stage.query('INSERT INTO tickrow_jobs (task, payload, concurrency_key, held) VALUES ?', [rows]);
+      await stage.servers(3, 't', handler);
+      await stage.finished();
+      expect(of('key-0')).to.deep.include({ most: 1, order: range(60) });
+    });
+
     it('runs concurrencyPerKey at once, under the task’s concurrency', async () => {
       const [task, full] = [defineTask('t', { concurrencyPerKey: 2, concurrency: 5 }), latch()];
       const all = meter(() => full.opened.then(() => stage.query('DO 0')));

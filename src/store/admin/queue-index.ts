@@ -5,6 +5,7 @@ import { batches } from '../../runtime/batches.ts';
 import { groupBy } from '../../runtime/groups.ts';
 import type { Session } from '../database/session.ts';
 import { join, sql, type Sql } from '../database/sql.ts';
+import { UNPADDED_KEY } from '../queue/claimed-job.ts';
 
 /** The jobs of one task with one status, which lie together in the index. */
 export interface Segment {
@@ -65,7 +66,7 @@ export async function readHeldHeads(db: Session, tasks: readonly string[]): Prom
   );
   if (heads.length < MOST_HELD_LANES) return heads;
   const running = await db.rows<{ task: string; name: string }>(sql`
-    SELECT task, concurrency_key AS name FROM ${byQueueIndex(db)}
+    SELECT task, ${UNPADDED_KEY} AS name FROM ${byQueueIndex(db)}
     WHERE status = 'running' AND task IN (${tasks}) AND concurrency_key IS NOT NULL
     ORDER BY lane_at LIMIT ${MOST_HELD_LANES}`);
   const selects = [...groupBy(running, ({ task }) => task)].map(([task, keys]) =>

@@ -37,7 +37,9 @@ export interface ClaimedJob extends Claim, Position, CrashRecord {
   steps?: StepState[];
 }
 
-export const KEY = raw('IF(unopposed, NULL, concurrency_key)');
+/** Plain SQL can store a key with trailing spaces. The database ignores them when it compares, so all else must. */
+export const UNPADDED_KEY = raw('RTRIM(concurrency_key)');
+export const KEY = sql`IF(unopposed, NULL, ${UNPADDED_KEY})`;
 
 /** What only some jobs have. These travel as one JSON array, which is NULL for a job that has the usual values. */
 const DETAILS = Object.entries({

@@ -87,8 +87,9 @@ export function headsOfGroups(tx: Transaction, request: ClaimRequest, lockIf?: L
   const { jobs } = tx.tables;
   const inGroups = (names: string[]) => sql`task = ${request.task} AND due_group IN (${names.map(collated)})`;
   function first(range: Sql, order: string[], count: number, once = EMPTY): Sql {
-    if (!lockIf)
+    if (!lockIf) {
       return sql`FROM ${jobs} FORCE INDEX (group_line) WHERE ${range} ORDER BY ${order.map(raw)}, id LIMIT ${count}`;
+    }
     const where = sql`${isClaimable(request)} AND ${lockIf.each} ${once}`;
     return lockingScan(tx.tables, { index: 'group_line', range, order, where, count });
   }

@@ -9,7 +9,7 @@ import type { Transaction } from '../database/session.ts';
 import { collated, EMPTY, join, NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import type { ClaimRequest } from './claim.ts';
-import { selectPending, type ClaimedJob } from './claimed-job.ts';
+import { selectPending, UNPADDED_KEY, type ClaimedJob } from './claimed-job.ts';
 import { GroupGate, headsOfGroups, readGroups } from './group-limits.ts';
 import type { Line, Running, Waiter } from './limits.ts';
 import { firstOfKey, frontsOfKeys, workflowsOfKeys } from './ordered.ts';
@@ -32,6 +32,9 @@ const SWEEP_ROWS = 200;
 /** A group that must wait for longer than this gives up its jobs' turns for their keys. Any sooner would rewrite them often. */
 const LONG_WAIT = MINUTE;
 
+/** A key's lane is a hash of its bytes, so trailing spaces would put the job in another. */
+const HOLD = sql`held = 1, concurrency_key = ${UNPADDED_KEY}`;
+
 type RunningKeys = Pick<Running, 'byKey'>;
 
 interface Candidate extends Contender {
@@ -53,7 +56,7 @@ interface Swept {
 /** Reads, without locks, which jobs are due and some of the keys that have held jobs. The rest needs the running counts. */
 export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys: KeyRequest) {
   const { ordered, groups, concurrencyPerKey } = request.limits!;
-  const [due, { met, swept, anyHeld, sweptTo }] = await Promise.all([
+  const [due, { met, swept, padded, anyHeld, sweptTo }] = await Promise.all([
     readDue(tx, request, keys),
     sweep(tx, request.task, keys.sweepFrom),
   ]);
@@ -101,7 +104,7 @@ export async function readKeyedLine(tx: Transaction, request: ClaimRequest, keys
         const [jobs, returned] = await Promise.all([
           lockChosen(tx, request, chosen),
           updateUnlocked(tx, stopped, sql`${adopt} held = 0`),
-          updateUnlocked(tx, setAside, raw('held = 1')),
+          updateUnlocked(tx, [...setAside, ...padded], HOLD),
           updateUnlocked(tx, released, sql`${adopt} held = 0`),
         ]);
         return {
@@ -134,7 +137,7 @@ export async function releaseFreeKeys(
   const [lineGiven, running] = await Promise.all([
     readKeyedLine(tx, { task, count: 0, inlineBytes: 0, limits: { ...limits, keys } }, keys),
     tx.rows<{ key: string | null; count: number }>(sql`
-      SELECT concurrency_key AS \`key\`, COUNT(*) AS count FROM ${tx.tables.jobs} FORCE INDEX (queue)
+      SELECT ${UNPADDED_KEY} AS \`key\`, COUNT(*) AS count FROM ${tx.tables.jobs} FORCE INDEX (queue)
       WHERE status = 'running' AND task = ${task} GROUP BY concurrency_key`),
   ]);
   const line = await lineGiven({ byKey: new Map(running.map(({ key, count }) => [key, count])) });
@@ -143,7 +146,7 @@ export async function releaseFreeKeys(
 
 async function readCandidates(tx: Transaction, request: ClaimRequest, from: Sql): Promise<Candidate[]> {
   const rows = await tx.rows<Candidate>(sql`
-    SELECT id, IF(schedule IS NULL, -priority, ${PERIOD_LANE}) AS lane, ${AT} AS at, concurrency_key AS \`key\`,
+    SELECT id, IF(schedule IS NULL, -priority, ${PERIOD_LANE}) AS lane, ${AT} AS at, ${UNPADDED_KEY} AS \`key\`,
       COALESCE(\`group\`, '') AS \`group\`, held, crashes ${from}`);
   for (const row of rows) row.limit = row.lane === PERIOD_LANE ? 1 : request.limits!.concurrencyPerKey;
   return rows;
@@ -174,7 +177,8 @@ async function sweep(tx: Transaction, task: string, from: number | undefined) {
   const end = rows.length === SWEEP_ROWS ? Math.max(...rows.map((row) => row.lane)) + 1 : FIRST_HELD_LANE;
   return {
     met: from === undefined ? [] : rows.filter((row) => !row.key.startsWith(PERIOD_KEY_PREFIX)),
-    swept: rows.flatMap((row) => (row.covered ? [] : row.key)),
+    swept: rows.flatMap((row) => (row.covered ? [] : unpadded(row.key))),
+    padded: rows.filter((row) => row.key.endsWith(' ')),
     anyHeld: rows.length > 0 || (from ?? 0) > FIRST_HELD_LANE,
     sweptTo: from === undefined ? undefined : end,
   };

@@ -5,7 +5,7 @@ import type { Transaction } from '../database/session.ts';
 import { NOW, raw, sql, type Sql } from '../database/sql.ts';
 import type { Tables } from '../database/tables.ts';
 import { AT_LIMIT, nextDue, type ClaimRequest, type ClaimResult, type Selection } from './claim.ts';
-import { selectPending, type ClaimedJob } from './claimed-job.ts';
+import { selectPending, UNPADDED_KEY, type ClaimedJob } from './claimed-job.ts';
 import { GroupGate, headsOfGroups, readGroups, type GroupRequest } from './group-limits.ts';
 import { scanGroups } from './group-scan.ts';
 import { heldBack, restrictionsOf, type Restrictions } from './holds.ts';
@@ -136,9 +136,10 @@ async function lockTask(tx: Transaction, name: string) {
 async function countRunning(tx: Transaction, task: string, { concurrency, keys, groups }: Limits): Promise<Running> {
   const running: Running = { total: 0, byKey: new Map(), byGroup: new Map() };
   if (!keys && !groups && concurrency === undefined) return running;
-  const columns = keys || groups ? "concurrency_key AS `key`, COALESCE(`group`, '') AS name, 1" : 'COUNT(*)';
+  const columns =
+    keys || groups ? sql`${UNPADDED_KEY} AS \`key\`, COALESCE(\`group\`, '') AS name, 1` : raw('COUNT(*)');
   const rows = await tx.rows<{ key: string | null; name?: string; count: number }>(sql`
-    SELECT ${raw(columns)} AS count FROM ${runningOf(tx.tables, task)}`);
+    SELECT ${columns} AS count FROM ${runningOf(tx.tables, task)}`);
   for (const { key, name = NO_GROUP, count } of rows) {
     const group = unpadded(name);
     running.total += count;
