@@ -19,6 +19,7 @@ const taskTable = (tasks: TaskSummary[]) =>
     RUNNING: (task) => task.counts.running,
     DUE: (task) => task.due,
     PENDING: (task) => task.counts.pending,
+    WAITING: (task) => task.counts.waiting,
     FAILED: (task) => task.counts.failed,
     DONE: (task) => task.counts.done,
     'OLDEST DUE': (task) => task.oldestDueAt,

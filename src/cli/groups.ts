@@ -55,7 +55,7 @@ function addChange(parent: Command, verb: keyof typeof CHANGES): Command {
 }
 
 export function defineGroups(parent: Command): void {
-  const list = addPageOptions(parent.command('list <task>').description('list a task’s groups'))
+  const list = addPageOptions(parent.command('list <task>', { isDefault: true }).description('list a task’s groups'))
     .option('--search <text>', 'whose name contains this text')
     .option('--sort <order>', 'backlog or lag (default: backlog)');
   list.action(

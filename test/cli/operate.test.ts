@@ -57,7 +57,7 @@ describe('the tickrow command', () => {
 
   it('reads a rate limit whose duration starts with a decimal point', async () => {
     await out('groups set mail acme --rate-limit 100/.5s');
-    expect((await json('groups list mail')).items[0].rateLimit).to.deep.equal({ max: 100, per: 500 });
+    expect((await json('groups mail')).items[0].rateLimit).to.deep.equal({ max: 100, per: 500 });
   });
 
   it('reads a payload from stdin as UTF-8, and refuses any other encoding', async () => {
@@ -246,7 +246,7 @@ describe('the tickrow command', () => {
   it('lists and changes tasks, servers and locks', async () => {
     await tables.server({ tags: '["gpu"]' });
     await out('tasks pause mail');
-    expect(await out('tasks')).to.match(/^mail +paused +1 /m);
+    expect(await out('tasks')).to.match(/PENDING +WAITING +FAILED[^]*^mail +paused +1 /m);
     expect(await json('tasks resume mail')).to.deep.equal({ name: 'mail', resumed: true });
     expect(await out('servers --ended')).to.match(/^web-1 +live +0\/5 .* gpu$/m);
     await tables.scheduler.withLock('reindex', { atMostFor: '1h', atLeastFor: '1h' }, () => {});
