@@ -1,6 +1,6 @@
 import { TickrowError } from '../model/errors.ts';
 import { groupBy } from '../runtime/groups.ts';
-import { errnoOf, LOCK_WAIT, wasRefused } from '../store/database/failure.ts';
+import { isLockWait, wasRefused } from '../store/database/failure.ts';
 import { setImmediate } from '../store/database/real-time.ts';
 import { isPlain, type Enqueued } from '../store/jobs/add.ts';
 import { insertBatches, type NewJob } from '../store/jobs/insert.ts';
@@ -89,7 +89,7 @@ export class Merger {
   /** Halves a refused batch until the calls at fault stand alone, so that the others neither fail nor wait. */
   async #split(calls: Call[], error: unknown, waited: boolean): Promise<void> {
     const groups = [...groupBy(calls, locksOf).values()];
-    const locked = errnoOf(error) === LOCK_WAIT;
+    const locked = isLockWait(error);
     if (locked && !waited && groups.length === 1) return void this.#writeBlocked(calls);
     if (calls.length === 1 || (locked && waited) || !mayBeOneCallsFault(error)) {
       for (const call of calls) call.reject(error);

@@ -1,6 +1,6 @@
 import { DAY, type Duration } from '../model/duration.ts';
 import type { Context } from '../store/context.ts';
-import { errnoOf, LOCK_WAIT } from '../store/database/failure.ts';
+import { isLockWait } from '../store/database/failure.ts';
 import { writerInside } from '../store/jobs/add-inside.ts';
 import { afterCommit, type HostTransaction } from '../store/jobs/host.ts';
 import { insertNotification, notifyNow } from '../store/workflows/notifications.ts';
@@ -32,7 +32,7 @@ export function createNotifier({ store, signals }: Context): Notifier {
       }
       // If an open transaction has the name, the wait for it must not hold up the server's claims.
       const claimed = await signals.notifyAndClaim(notification)?.catch((error: unknown) => {
-        if (errnoOf(error) !== LOCK_WAIT) throw error;
+        if (!isLockWait(error)) throw error;
       });
       const { created, tasks, missed } = claimed ?? (await notifyNow(store.client, notification));
       for (const task of tasks) signals.added(task, 0, true);

@@ -1,5 +1,5 @@
 import type { Connection } from './connection.ts';
-import { DEADLOCK, errnoOf, isReadOnly, LOCK_WAIT, wasUndelivered } from './failure.ts';
+import { DEADLOCK, errnoOf, isLockWait, isReadOnly, wasUndelivered } from './failure.ts';
 import type { LockWaits, Try } from './lock-waits.ts';
 import { FIRST_STATEMENT_BYTES } from './packet.ts';
 import type { Pool } from './pool.ts';
@@ -28,7 +28,7 @@ interface Wiring {
 function isPassing(error: unknown, tries: number, wait: boolean): boolean {
   if (isReadOnly(error)) return tries === 1;
   if (wasUndelivered(error)) return tries < DELIVERY_TRIES;
-  return errnoOf(error) === DEADLOCK || (wait && errnoOf(error) === LOCK_WAIT);
+  return errnoOf(error) === DEADLOCK || (wait && isLockWait(error));
 }
 
 /** Runs statements on a pool, and repeats whatever the database refused for a passing reason. */

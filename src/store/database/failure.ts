@@ -5,6 +5,8 @@ export const LOCK_WAIT = 1205;
 export const NO_SUCH_TABLE = 1146;
 /** MySQL's error for NOWAIT. MariaDB uses `LOCK_WAIT` for both, and so does `translate`. */
 const LOCK_NOWAIT = 3572;
+/** What MariaDB reports for both a timeout and a deadlock at a table's AUTO-INC lock. */
+const AUTO_INCREMENT_WAIT = 1467;
 /** MySQL's last words on a connection that it closes as idle. */
 const CLOSED_AS_IDLE = 4031;
 /** The mariadb package numbers its own errors from here. */
@@ -35,6 +37,11 @@ const KNOWN: [errnos: number[], code: ErrorCode, message: string][] = [
   [ENDED, 'DATABASE_UNAVAILABLE', 'The database ended the connection'],
   [[DEADLOCK], 'DATABASE_ERROR', 'The database rolled the transaction back to end a deadlock: run it again'],
   [[LOCK_WAIT], 'DATABASE_ERROR', 'Another open transaction has held a needed row for too long'],
+  [
+    [AUTO_INCREMENT_WAIT],
+    'DATABASE_ERROR',
+    'Another statement holds the AUTO_INCREMENT lock: run the transaction again',
+  ],
 ];
 
 // Their text names only tables, columns, privileges and features. Others can quote a payload.
@@ -94,6 +101,8 @@ function describe(error: DriverError, address: string): TickrowError {
 }
 
 export const errnoOf = (error: unknown) => (error instanceof TickrowError ? error.errno : undefined);
+
+export const isLockWait = (error: unknown) => [LOCK_WAIT, AUTO_INCREMENT_WAIT].includes(errnoOf(error)!);
 
 export const isReadOnly = (error: unknown) => READ_ONLY.includes(errnoOf(error)!);
 

@@ -1,4 +1,4 @@
-import { errnoOf, LOCK_WAIT } from './failure.ts';
+import { isLockWait } from './failure.ts';
 import { now } from './real-time.ts';
 
 /** A little under the connections' `innodb_lock_wait_timeout`, which MySQL allows no lower than a second. */
@@ -54,7 +54,7 @@ export class LockWaits {
           return (nowait = !mayWait());
         });
       } catch (error) {
-        if (errnoOf(error) !== LOCK_WAIT) throw error;
+        if (!isLockWait(error)) throw error;
         blocked = true;
         if (now() - timing.began > FULL_WAIT) {
           this.#waitedAt = now();
