@@ -1,5 +1,5 @@
 // Runs the recipes of docs/frameworks.md, as they stand there, in the real frameworks.
-import { readFile, rm } from 'node:fs/promises';
+import { cp, readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import getPort from 'get-port';
@@ -7,7 +7,7 @@ import { samplesOf } from '../../scripts/samples.ts';
 import { clientOf, TOKEN } from '../http/host.ts';
 import { createSchema } from '../support/database.ts';
 import { until } from '../support/until.ts';
-import { install, newFolder, nodeOf, NODES, pack, ROOT, shell, startApp, writeFiles } from './apps.ts';
+import { install, newFolder, nodeOf, NODES, onNewSchema, pack, ROOT, shell, startApp, writeFiles } from './apps.ts';
 
 const RECIPES = samplesOf(await readFile(join(ROOT, 'docs/frameworks.md'), 'utf8'));
 const recipes = (pattern: RegExp) =>
@@ -99,6 +99,11 @@ for (const { title, node, packages } of [
       void (await until(async () => (await api.call('GET schedules/morning')).status === 200));
     it('runs in NestJS on Express', () => exercise(app, path, ['nest.js'], { more }));
     it('runs in NestJS on Fastify', () => exercise(app, path, ['nest-on-fastify.js'], { more }));
+
+    it('starts after NestJS’s other modules, and stops before them', async () => {
+      await cp(join(ROOT, 'test/package/app/nest-order.mjs'), join(app, 'nest-order.mjs'));
+      expect(await onNewSchema(app, ['nest-order.mjs'], path)).to.equal('bootstrap false\napp true\ndestroy false\n');
+    });
 
     if (node !== NODES.newest) return;
     it('loads beside NestJS’s ES modules on the first Node 22 that can require those', async function () {

@@ -49,9 +49,12 @@ class Runner {
     private readonly options: Options,
     private readonly modules: ModulesContainer,
   ) {
-    // NestJS starts modules by falling distance from the root and destroys them in reverse, global ones last. Handlers
-    // need the others' connections, so this module has to start after all of them and stop before any.
-    for (const module of modules.values()) if (module.metatype === TickrowModule) module.distance = -1;
+    // NestJS starts modules by falling priority (from 12), then falling distance from the root, and destroys them in
+    // reverse. Handlers need the others' connections, so this module has to start after all and stop before any.
+    const own = [...modules.values()].find((module) => module.metatype === TickrowModule)!;
+    own.distance = -1;
+    // NestJS raises a global module's priority later, just before the first hook.
+    Object.defineProperty(own, 'hooksPriority', { get: () => -1, set() {} });
   }
 
   async onApplicationBootstrap(): Promise<void> {
