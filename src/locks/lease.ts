@@ -93,7 +93,8 @@ export class Lease {
 
   #watch() {
     if (this.signal.aborted) return;
-    this.#timer = setTimeout(() => this.#watch(), Math.min(this.#endsAt - performance.now(), LONGEST_TIMER));
+    const left = Math.max(0, this.#endsAt - performance.now());
+    this.#timer = setTimeout(() => this.#watch(), Math.min(left, LONGEST_TIMER));
   }
 
   #keepUntil(end: number) {

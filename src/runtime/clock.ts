@@ -23,7 +23,7 @@ export const systemClock: Clock = {
       const next = left > LONGEST_TIMER ? () => arm(left - LONGEST_TIMER) : callback;
       timer = setTimeout(next, Math.min(left, LONGEST_TIMER)).unref();
     };
-    arm(Math.ceil(ms));
+    arm(Math.max(0, Math.ceil(ms))); // Node prints a warning for a negative delay.
     return () => clearTimeout(timer);
   },
 };

@@ -4,6 +4,10 @@ import { beginTest, endRun, endTest } from './cleanup.ts';
 
 let database;
 
+// A timer whose delay is negative, too long or NaN fires at once, and Node prints a warning in the user's app.
+const timerWarnings = [];
+process.on('warning', (warning) => /^Timeout\w+Warning$/.test(warning.name) && timerWarnings.push(warning));
+
 async function versionOf(url) {
   const connection = await mysql.createConnection(url);
   const [[{ version }]] = await connection.query('SELECT VERSION() AS version').finally(() => connection.end());
@@ -34,6 +38,7 @@ export const mochaHooks = {
   async afterEach() {
     this.timeout(0);
     await endTest().catch((error) => this.test.error(error));
+    if (timerWarnings.length > 0) this.test.error(timerWarnings.splice(0)[0]);
   },
   async afterAll() {
     this.timeout(0);
