@@ -121,6 +121,10 @@ export default defineConfig(
       'no-restricted-syntax': [
         'error',
         { selector: 'MemberExpression[object.name=/^(it|describe)$/][property.name="only"]', message: 'Remove .only.' },
+        {
+          selector: 'ExpressionStatement > CallExpression[callee.object.name="fc"][callee.property.name="assert"]',
+          message: 'Await it, or the test passes before the property has been checked.',
+        },
       ],
     },
   },

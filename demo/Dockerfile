@@ -1,4 +1,4 @@
-FROM node:22-slim
+FROM node:26-slim
 USER node
 WORKDIR /home/node/tickrow
 COPY --chown=node package.json package-lock.json ./

@@ -108,7 +108,7 @@ async function compile() {
 function declareTypes() {
   // Checking is left to `npm run typecheck`, which keeps an install from git quick.
   const options = ['--noEmit', 'false', '--emitDeclarationOnly', '--noCheck', '--outDir', 'dist'];
-  execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...options], { stdio: 'inherit' });
+  execFileSync(process.execPath, ['node_modules/@typescript/native/bin/tsc', ...options], { stdio: 'inherit' });
 }
 
 async function copyLicences() {

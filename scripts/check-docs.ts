@@ -70,7 +70,7 @@ async function typeCheck(project: string, options: object): Promise<boolean> {
   const config = { extends: resolve('tsconfig.json'), compilerOptions, include: ['.'] };
   await writeFile(`${FOLDER}/${project}/tsconfig.json`, JSON.stringify(config));
   await writeFile(`${FOLDER}/${project}/globals.d.ts`, GLOBALS);
-  const args = ['node_modules/typescript/bin/tsc', '-p', `${FOLDER}/${project}`];
+  const args = ['node_modules/@typescript/native/bin/tsc', '-p', `${FOLDER}/${project}`];
   return spawnSync(process.execPath, args, { stdio: 'inherit' }).status === 0;
 }
 

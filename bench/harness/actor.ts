@@ -1,10 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import type { Profiler } from 'node:inspector';
-import { fileURLToPath } from 'node:url';
-
-/** The Node that every measured process runs on, from this folder's own packages. */
-export const NODE = fileURLToPath(new URL('../node_modules/node/bin/node', import.meta.url));
 
 interface Host {
   startProfile(): void;
@@ -32,7 +28,6 @@ interface Answer {
 /** Starts a file of `bench/actors/` in a process of its own. */
 export async function startActor<Module>(file: string, execArgv: string[] = []): Promise<Actor<Module>> {
   const child = fork(new URL('../actors/host.js', import.meta.url), [`./${file}`], {
-    execPath: NODE,
     execArgv,
     serialization: 'advanced',
     stdio: ['ignore', 2, 2, 'ipc'], // Standard output is for the report.

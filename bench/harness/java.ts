@@ -6,12 +6,12 @@ import { cachedFolder } from '../../scripts/services/cache.ts';
 import { findInstalled, run } from '../../scripts/services/program.ts';
 
 const SOURCES = fileURLToPath(new URL('../systems/java', import.meta.url));
-const COPY_DEPENDENCIES = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
+const COPY_DEPENDENCIES = 'org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies';
 
 /** Fetches the Java peers and compiles their drivers, unless the cache has them. */
 export async function buildJava() {
   if (!((await findInstalled('javac')) && (await findInstalled('mvn')))) {
-    throw new Error('The Java peers need a JDK (17 or later) and Maven: apt-get install default-jdk-headless maven');
+    throw new Error('The Java peers need JDK 25 and Maven 3.10, or later');
   }
   const pom = join(SOURCES, 'pom.xml');
   const sources = readdirSync(SOURCES).flatMap((name) => (name.endsWith('.java') ? [join(SOURCES, name)] : []));
@@ -27,7 +27,7 @@ export async function buildJava() {
   });
   const libraries = join(jars, '*');
   const classes = await cachedFolder(`bench-classes-${digestOf([pom, ...sources])}`, async (folder) => {
-    await run('javac', ['--release', '17', '-proc:none', '-classpath', libraries, '-d', folder, ...sources]);
+    await run('javac', ['--release', '25', '-proc:none', '-classpath', libraries, '-d', folder, ...sources]);
   });
 
   const declared = readFileSync(pom, 'utf8').matchAll(/<dependency>.*?<artifactId>(.+?)<.*?<version>(.+?)</gs);

@@ -20,7 +20,7 @@ export async function describeMachine(options: Options, servers: Set<string>): P
     [
       ['machine', `${availableParallelism()} × ${processor} (${arch()}), ${memory} GiB, ${type()} ${release()}`],
       ['servers', [...servers].join(', ')],
-      ['Node', versionOf('node')!],
+      ['Node', process.versions.node],
       ['libraries', [`tickrow ${manifest.version}`, ...peers.map((name) => `${name} ${versionOf(name)}`)].join(', ')],
       ['command', `\`${['npm run bench', ...process.argv.slice(2)].join(' ').replace(/bench (?=\S)/, 'bench -- ')}\``],
     ].map(([what, which]) => [what!, which!.replace(/mysql:\/\/[^\s`]+/, 'URL')]),

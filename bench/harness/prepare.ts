@@ -4,7 +4,6 @@ import { cp, mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { tetherFolder } from '../../scripts/services/tether.ts';
-import { NODE } from './actor.ts';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const BUILD_INPUTS = ['src', 'migrations', 'scripts', 'package.json', 'tsconfig.json'];
@@ -15,11 +14,11 @@ export function versionOf(name: string): string | undefined {
   return existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')).version : undefined;
 }
 
-/** Installs the peers and Node, unless they already match the lock file. */
+/** Installs the peers, unless they already match the lock file. */
 export function installPeers(): void {
   const { packages } = JSON.parse(readFileSync(join(ROOT, 'bench/package-lock.json'), 'utf8'));
   const isCurrent = (name: string) => versionOf(name) === packages[`node_modules/${name}`].version;
-  if (existsSync(NODE) && Object.keys(packages[''].dependencies).every(isCurrent)) return;
+  if (Object.keys(packages[''].dependencies).every(isCurrent)) return;
   console.error('Installing the peers into bench/node_modules');
   const args = ['ci', '--no-audit', '--no-fund', '--loglevel=error'];
   execFileSync('npm', args, { cwd: join(ROOT, 'bench'), stdio: ['ignore', 2, 2] });

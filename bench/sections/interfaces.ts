@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import type { Browser } from 'playwright-core';
 import { launchBrowser } from '../../scripts/services/browser.ts';
 import type { Request } from '../actors/operator.ts';
-import { NODE, startActor } from '../harness/actor.ts';
+import { startActor } from '../harness/actor.ts';
 import type { Section } from '../harness/bench.ts';
 import { now } from '../harness/clock.ts';
 import { figure, median, table } from '../harness/report.ts';
@@ -109,7 +109,9 @@ async function timed(work: () => Promise<unknown>): Promise<number> {
 
 function runCommand(url: string, command: string) {
   const main = join(process.env.TICKROW_BENCH_PACKAGE!, 'dist/src/cli/main.js');
-  return promisify(execFile)(NODE, [main, ...command.split(' ')], { env: { ...process.env, DATABASE_URL: url } });
+  return promisify(execFile)(process.execPath, [main, ...command.split(' ')], {
+    env: { ...process.env, DATABASE_URL: url },
+  });
 }
 
 /** By the page's own clock, from the start of a load with an empty cache until the element is there. */

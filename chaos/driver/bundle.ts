@@ -13,7 +13,7 @@ const BUNDLED_CHILD: [RegExp, string] = [/new URL\('child\.ts'/g, `new URL('chil
 async function compile(folder: string, entryPoints: Record<string, string>, setup: Plugin['setup']) {
   await build({
     ...{ absWorkingDir: ROOT, entryPoints, outdir: folder, outExtension: { '.js': '.mjs' } },
-    ...{ bundle: true, packages: 'external', format: 'esm', platform: 'node', target: 'node20.19' },
+    ...{ bundle: true, packages: 'external', format: 'esm', platform: 'node', target: 'node26' },
     plugins: [{ name: 'chaos', setup }],
   });
 }

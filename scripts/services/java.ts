@@ -23,7 +23,7 @@ export async function javaCommand(mainClass: string): Promise<{ program: Program
   for (const file of files) digest.update(await readFile(file));
   const jars = join(LIBRARIES, '*');
   const classes = await cachedFolder(`java-classes-${digest.digest('hex').slice(0, 12)}`, async (folder) => {
-    await run('javac', ['-proc:none', '-classpath', jars, '-d', folder, ...files]);
+    await run('javac', ['--release', '25', '-proc:none', '-classpath', jars, '-d', folder, ...files]);
   });
   return { program, args: [...QUICK_START, '-classpath', [classes, jars].join(delimiter), mainClass] };
 }

@@ -56,7 +56,12 @@ export function refuseOptions(given: unknown, what: string, advice: string): voi
   throw new TickrowError('INVALID_ARGUMENT', `${what} takes no options. ${advice}`);
 }
 
-export const aFunction = <Fn>() => z.custom<Fn>((value) => typeof value === 'function', 'expected a function');
+/** It reports a wrong type, so that a union does not take it for the form that the caller meant. */
+export const aFunction = <Fn>() =>
+  z.custom<Fn>().check(({ value: input, issues }) => {
+    if (typeof input === 'function') return;
+    issues.push({ code: 'invalid_type', expected: 'function', input, message: 'expected a function' });
+  });
 
 /** One of these words, in any letter case and with spaces around it. */
 export function choice<const Word extends string>(words: readonly Word[]) {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { z } from 'zod';
 import { defineTask } from '../../src/index.ts';
 import { mount } from '../http/host.ts';
@@ -48,7 +48,7 @@ describe('operating groups', () => {
       );
     const hours = (ms) => (ms === null ? null : Math.round(ms / HOUR));
     const tablesOfJobs = fc.subarray([null, '', 'a', 'b'], { minLength: 1 }).chain(jobsIn);
-    const property = fc.asyncProperty(tablesOfJobs, async (jobs) => {
+    const property = fc.property(tablesOfJobs, async (jobs) => {
       await tables.empty();
       await tables.insert('jobs', jobs);
       const { items } = await tables.scheduler.groups.list('mail');

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { PARKED_LANE } from '../../src/model/lane.ts';
 import { FINISHED, STATUSES } from '../../src/model/status.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -27,7 +27,7 @@ describe('jobs.list', () => {
       held: fc.boolean(),
       group: fc.constantFrom(null, '', 'acme', 'acme', 'Acme'),
     });
-    await tables.insert('jobs', fc.sample(job, { seed: 1, numRuns: 150 }));
+    await tables.insert('jobs', await fc.sample(job, { seed: 1, numRuns: 150 }));
     await tables.query("UPDATE tickrow_jobs SET error = NULL WHERE status = 'done'");
     const rows = await tables.query('SELECT * FROM tickrow_jobs');
 
@@ -43,7 +43,7 @@ describe('jobs.list', () => {
       },
       { requiredKeys: [] },
     );
-    const property = fc.asyncProperty(filter, fc.integer({ min: 2, max: 40 }), async (query, limit) => {
+    const property = fc.property(filter, fc.integer({ min: 2, max: 40 }), async (query, limit) => {
       const { status = STATUSES, task, error, concurrencyKey, group, from = 0, to = Infinity } = query;
       const order = error
         ? [['failed'], ['running'], ['pending'], ['cancelled', 'skipped'], ['waiting']]

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { defineTask } from '../../src/index.ts';
 import { delay, duration } from '../../src/model/duration.ts';
 import { parseJson } from '../../src/model/json-text.ts';
@@ -30,8 +30,8 @@ describe('JSON text', () => {
     }
   });
 
-  it('accepts whatever JavaScript writes, and a whole number only if it comes back the same', () => {
-    fc.assert(
+  it('accepts whatever JavaScript writes, and a whole number only if it comes back the same', async () => {
+    await fc.assert(
       fc.property(
         fc.jsonValue(),
         fc.double(),
@@ -79,13 +79,13 @@ describe('the text of an error', () => {
     expect(textOf(new Error('plain'))).to.equal('plain');
   });
 
-  it('is never empty and fits its column, whatever was thrown', () => {
+  it('is never empty and fits its column, whatever was thrown', async () => {
     const circular = new Error('😀'.repeat(1e4));
     const wide = new AggregateError(
       Array.from({ length: 100 }, () => new Error('界'.repeat(1e4), { cause: circular })),
     );
     circular.cause = wide;
-    fc.assert(
+    await fc.assert(
       fc.property(fc.anything({ withBigInt: true, withNullPrototype: true }), (thrown) => {
         expect(Buffer.byteLength(textOf(thrown))).to.be.within(1, 65_535);
       }),

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 // A slow, plain reading of docs/cron.md that shares no code with the calendar. It looks at a real clock face once a
 // minute, and its rules are made as sets of values first and written as text second, so it parses nothing.

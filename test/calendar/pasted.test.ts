@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createTask, validate } from 'node-cron';
 import { WINDOWS_TO_IANA_MAP } from 'windows-iana';
 import { createCalendar } from '../../src/model/calendar/calendar.ts';
@@ -119,7 +119,7 @@ describe('the node-cron dialect', () => {
     }
   }
 
-  it('is due exactly when node-cron is, through daylight saving too', () => {
+  it('is due exactly when node-cron is, through daylight saving too', async () => {
     const expressions = fc
       .tuple(
         fc.constantFrom('', '0', '*/45'),
@@ -137,7 +137,7 @@ describe('the node-cron dialect', () => {
       ['UTC', from],
     );
     let compared = 0;
-    fc.assert(
+    await fc.assert(
       fc.property(expressions, starts, (cron, [timezone, start]) => {
         fc.pre(validate(cron));
         let ours: Date[];

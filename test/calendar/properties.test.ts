@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createCalendar } from '../../src/model/calendar/calendar.ts';
 import { describeRule } from '../../src/model/calendar/describe.ts';
 import { nextRuns } from '../../src/model/calendar/next-runs.ts';
@@ -20,8 +20,8 @@ function stepThrough(calendar, from, to, most = Infinity) {
 describe('calendar properties', function () {
   this.timeout(600_000);
 
-  it('agrees with watching the clock, in zones with odd daylight saving', () => {
-    fc.assert(
+  it('agrees with watching the clock, in zones with odd daylight saving', async () => {
+    await fc.assert(
       fc.property(examples, fc.nat(300), ({ rule, from, to, periods }, keep) => {
         const expected = periods();
         const calendar = createCalendar(rule);
@@ -36,7 +36,7 @@ describe('calendar properties', function () {
     );
   });
 
-  it('counts over a year what next steps through', () => {
+  it('counts over a year what next steps through', async () => {
     const rhythm = fc.oneof(
       fc
         .constantFrom('30 2 * * *', '0 */5 * * *', '15 0,23 L,1W * *', '0 1 * 3,10 0L', '0 0 31 * *')
@@ -44,7 +44,7 @@ describe('calendar properties', function () {
       fc.integer({ min: 5, max: 2000 }).map((hours) => ({ every: hours * 3_600_000 })),
     );
     const except = fc.subarray(['12-20..01-06', '* 0-1 * * *', '* * * * sat', '* 2 1-15 * *']);
-    fc.assert(
+    await fc.assert(
       fc.property(examples, rhythm, except, ({ rule: { timezone }, from }, rhythm, except) => {
         const to = from + 366 * DAY;
         const calendar = createCalendar({ ...rhythm, timezone, except, endAt: to });
@@ -55,7 +55,7 @@ describe('calendar properties', function () {
     );
   });
 
-  it('turns any text into rising times or a short, printable error of its own', () => {
+  it('turns any text into rising times or a short, printable error of its own', async () => {
     const pieces = [
       ...'*?/-,#lwLW@.'.split(''),
       '0',
@@ -95,7 +95,7 @@ describe('calendar properties', function () {
         outcomes.refused++;
       }
     };
-    fc.assert(
+    await fc.assert(
       fc.property(text, dialect, (text, dialect) => {
         attempt(() => {
           const [first, second] = nextRuns(text, { dialect, from: 0, count: 2 });

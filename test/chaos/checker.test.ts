@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { calmTime } from '../../chaos/check/calm.ts';
 import { reapedFairly } from '../../chaos/check/claims.ts';
 import { crowds } from '../../chaos/check/crowding.ts';
@@ -9,7 +9,7 @@ import { FAULT_NAMES, faultOf } from '../../chaos/driver/faults.ts';
 import { planFaults } from '../../chaos/driver/plan.ts';
 
 describe('the plan of a chaos round', () => {
-  it('follows from its seed, holds every kind, and spares one host the loss of its claims', () => {
+  it('follows from its seed, holds every kind, and spares one host the loss of its claims', async () => {
     const holds = (seed, count) => {
       const plan = planFaults(seed, FAULT_NAMES, count, 60_000);
       expect(plan)
@@ -19,7 +19,7 @@ describe('the plan of a chaos round', () => {
       expect([...new Set(plan.map(({ name }) => name))]).to.have.members(FAULT_NAMES);
       expect(plan.filter(({ name, host }) => host === 'a' && faultOf(name).fatal)).to.be.empty;
     };
-    fc.assert(fc.property(fc.string(), fc.integer({ min: FAULT_NAMES.length, max: 100 }), holds), {
+    await fc.assert(fc.property(fc.string(), fc.integer({ min: FAULT_NAMES.length, max: 100 }), holds), {
       seed: 1,
       numRuns: 20,
     });
@@ -27,13 +27,13 @@ describe('the plan of a chaos round', () => {
 });
 
 describe('the chaos checker', () => {
-  it('finds a crowd exactly when some moment has too many', () => {
+  it('finds a crowd exactly when some moment has too many', async () => {
     const spans = fc.array(fc.tuple(fc.nat(20), fc.nat(20)), { maxLength: 10 });
     const agrees = (items, limit) => {
       const busiest = Math.max(0, ...items.map(([at]) => items.filter(([from, to]) => from <= at && at < to).length));
       return [...crowds(items, limit, (span) => span)].length > 0 === busiest > limit;
     };
-    fc.assert(fc.property(spans, fc.integer({ min: 1, max: 4 }), agrees), { seed: 1, numRuns: 500 });
+    await fc.assert(fc.property(spans, fc.integer({ min: 1, max: 4 }), agrees), { seed: 1, numRuns: 500 });
   });
 
   it('excuses a run from a limit only from the moment that it was reaped', () => {
@@ -73,14 +73,14 @@ describe('the chaos checker', () => {
     });
   }
 
-  it('counts as calm exactly the time that no excuse covers', () => {
+  it('counts as calm exactly the time that no excuse covers', async () => {
     const span = fc.tuple(fc.nat(30), fc.nat(10)).map(([from, length]) => ({ from, to: from + length }));
     const agrees = (whole, excuses) => {
       const moments = Array.from({ length: whole.to - whole.from }, (_, index) => whole.from + index);
       const calm = moments.filter((at) => !excuses.some(({ from, to }) => from <= at && at < to));
       return calmTime(whole, excuses) === calm.length;
     };
-    fc.assert(fc.property(span, fc.array(span, { maxLength: 5 }), agrees), { seed: 1, numRuns: 500 });
+    await fc.assert(fc.property(span, fc.array(span, { maxLength: 5 }), agrees), { seed: 1, numRuns: 500 });
   });
 
   it('excuses a failed job.transaction only by a fault on its own way, once its function had begun', () => {

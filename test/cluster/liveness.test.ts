@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { hear, judge, silenceOf, type Reaper, type Observed } from '../../src/model/liveness.ts';
 
 const LOCK_GONE = { frozenAfter: 300_000, lockHeld: false, sameDatabase: true, watchedThroughout: true };
@@ -26,7 +26,7 @@ describe('telling dead from busy', () => {
     });
   }
 
-  it('counts no more silence than it has watched, whatever the database’s clock does', () => {
+  it('counts no more silence than it has watched, whatever the database’s clock does', async () => {
     const property = fc.property(fc.array(fc.tuple(fc.boolean(), fc.integer()), { minLength: 1 }), (looks) => {
       let [heard, beat, beatAt] = [hear(undefined, 0, 0, 0), 0, 0];
       looks.forEach(([beaten, ageByDatabase], index) => {
@@ -36,7 +36,7 @@ describe('telling dead from busy', () => {
         expect(silenceOf(heard, 300_000, now)).to.be.within(now - beatAt, now - beatAt + 1500);
       });
     });
-    fc.assert(property, { seed: 5, numRuns: 200 });
+    await fc.assert(property, { seed: 5, numRuns: 200 });
   });
 
   it('believes in a silence from before it began once it has watched for 30 s', () => {
@@ -44,7 +44,7 @@ describe('telling dead from busy', () => {
     expect([29_999, 30_000].map((now) => silenceOf(heard, 300_000, now))).to.deep.equal([29_999, 3_630_000]);
   });
 
-  it('never takes a liveness back as the silence goes on, and never calls a lock holder dead', () => {
+  it('never takes a liveness back as the silence goes on, and never calls a lock holder dead', async () => {
     const span = fc.nat(400_000);
     const flag = fc.boolean();
     const servers = fc.record({
@@ -67,6 +67,6 @@ describe('telling dead from busy', () => {
         if (server.lockHeld) expect(later).to.not.equal('dead');
       },
     );
-    fc.assert(property, { seed: 5, numRuns: 2000 });
+    await fc.assert(property, { seed: 5, numRuns: 2000 });
   });
 });

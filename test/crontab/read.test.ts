@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describeLine } from '../../src/cli/crontab/check.ts';
 import { readCrontab } from '../../src/cli/crontab/crontab.ts';
 import { Transcript } from '../../src/cli/crontab/transcript.ts';
@@ -142,7 +142,7 @@ describe('reading a crontab', () => {
     expect(namesOf('A=1', '@hourly run  it ')).to.deep.equal(namesOf('0 9 * * * run\tit'));
   });
 
-  it('gives each line a name of its own, in any order', () => {
+  it('gives each line a name of its own, in any order', async () => {
     const block = fc
       .tuple(fc.constantFrom(1, 2), fc.constantFrom('@daily', '0 9 * * *'), fc.constantFrom('a', 'a -x', 'a%in'))
       .map(([value, time, command]) => `X=${value}\n${time} ${command}`);
@@ -150,7 +150,7 @@ describe('reading a crontab', () => {
       .array(block, { maxLength: 12 })
       .chain((all) => fc.tuple(fc.constant(all), fc.shuffledSubarray(all, { minLength: all.length })));
     const meanings = (blocks: string[]) => new Map(namesOf(...blocks).map((name, index) => [name, blocks[index]]));
-    fc.assert(
+    await fc.assert(
       fc.property(orders, ([blocks, shuffled]) => {
         expect(meanings(blocks).size).to.equal(blocks.length);
         expect(meanings(shuffled)).to.deep.equal(meanings(blocks));
@@ -159,7 +159,7 @@ describe('reading a crontab', () => {
     );
   });
 
-  it('reads any text, or refuses lines of it briefly, whatever its line endings', () => {
+  it('reads any text, or refuses lines of it briefly, whatever its line endings', async () => {
     const pieces = [...'*/-,#@%\\="\' \t\0\u001b?', '5', '99', 'sun', 'name=', 'keep.done=', 'constructor=', 'é'];
     const junk = fc.array(fc.constantFrom(...pieces), { maxLength: 6 }).map((parts) => parts.join(''));
     const starts = [
@@ -180,7 +180,7 @@ describe('reading a crontab', () => {
       fc.string({ unit: 'binary' }).filter((text) => !/[\r\n]/.test(text)),
     );
     const seen = { lines: 0, errors: 0 };
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(line, { maxLength: 8 }), fc.boolean(), (text, system) => {
         const crontab = read(`${text.join('\n')}\n`, system);
         expect(read(text.map((one) => `\t ${one}`).join('\r\n'), system)).to.deep.equal(crontab);
@@ -198,7 +198,7 @@ describe('reading a crontab', () => {
     expect(Math.min(seen.lines, seen.errors)).to.be.above(50);
   });
 
-  it('accepts only times and options from which the next runs can be listed', () => {
+  it('accepts only times and options from which the next runs can be listed', async () => {
     const mostly = (usual: string, ...others: string[]) =>
       fc.oneof({ weight: 4, arbitrary: fc.constant(usual) }, fc.constantFrom(...others));
     const field = mostly(
@@ -231,7 +231,7 @@ describe('reading a crontab', () => {
         .map((value) => `${key}=${value}`),
     );
     const seen = { lines: 0, errors: 0 };
-    fc.assert(
+    await fc.assert(
       fc.property(times, fc.array(fc.oneof(...settings), { maxLength: 2 }), (when, options) => {
         const { lines, errors, warnings } = read(`# tickrow: ${options.join(' ')}\n${when} run`);
         expect(lines.length + errors.length + warnings.length).to.be.above(0);

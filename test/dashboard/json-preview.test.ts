@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { previewJson } from '../../src/dashboard/parts/json-preview.ts';
 
 describe('the dashboard’s preview of JSON', () => {
@@ -9,16 +9,16 @@ describe('the dashboard’s preview of JSON', () => {
       .join('');
   const values = fc.jsonValue({ maxDepth: 5, stringUnit: fc.constantFrom(...'a "\\{}[],:\n\u2028é') });
 
-  it('indents as JSON.stringify does', () => {
-    fc.assert(
+  it('indents as JSON.stringify does', async () => {
+    await fc.assert(
       fc.property(values, (value) => shown(JSON.stringify(value)) === JSON.stringify(value, null, 2)),
       { seed: 1, numRuns: 500 },
     );
   });
 
-  it('loses and adds nothing but white space, wherever the text is cut', () => {
+  it('loses and adds nothing but white space, wherever the text is cut', async () => {
     const squeezed = (text) => text.replace(/\s/g, '');
-    fc.assert(
+    await fc.assert(
       fc.property(values, fc.nat(), (value, place) => {
         const json = JSON.stringify(value);
         const start = json.slice(0, place % json.length);

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { encodedBytes, literal, raw, sql, type Sql } from '../../src/store/database/sql.ts';
 import { openStore } from '../../src/store/store.ts';
 import { cleanup, createSchema } from '../support/database.ts';
@@ -54,9 +54,9 @@ describe('a transaction that commits with its statements', () => {
 });
 
 describe('encodedBytes', () => {
-  it('is the size of the literal', () => {
+  it('is the size of the literal', async () => {
     const values = fc.oneof(fc.string(), fc.string({ unit: 'binary' }), fc.integer(), fc.constant(null));
-    fc.assert(
+    await fc.assert(
       fc.property(values, (value) => encodedBytes(value) === Buffer.byteLength(literal(value))),
       { seed: 1 },
     );

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import knex from 'knex';
 import mysql from 'mysql2';
 import { createScheduler } from '../../src/index.ts';
@@ -44,7 +44,7 @@ describe('reading the database option', () => {
 
   it('gives back any user, password and schema that are percent-encoded', async () => {
     const text = fc.string({ unit: 'grapheme', minLength: 1 });
-    const property = fc.asyncProperty(text, text, text, async (user, password, name) => {
+    const property = fc.property(text, text, text, async (user, password, name) => {
       const database = `s${name}`;
       const url = `mysql://${encodeURIComponent(user)}:${encodeURIComponent(password)}@db.example/${encodeURIComponent(database)}`;
       expect(await read(url)).to.include({ user, password, database });

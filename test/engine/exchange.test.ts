@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import mysql from 'mysql2/promise';
 import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
@@ -342,7 +342,7 @@ describe('the exchange', () => {
     await scheduler.enqueueMany('note', numbers(400), { group: 'g' });
     await schema.query("INSERT INTO tickrow_tasks (name) VALUES ('note')");
     const running: any[] = [];
-    const trades = fc.sample(fc.tuple(fc.integer({ min: 1, max: 6 }), fc.nat(4)), { seed: 1, numRuns: 60 });
+    const trades = await fc.sample(fc.tuple(fc.integer({ min: 1, max: 6 }), fc.nat(4)), { seed: 1, numRuns: 60 });
     for (const [count, ending] of trades) {
       const groups = { turns: Array(count).fill('g'), free: true, inRange: false };
       const requests = [

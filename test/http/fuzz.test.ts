@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { ago, HOUR, useTables } from '../admin/rows.ts';
 import { newScheduler } from '../support/scheduler.ts';
 import { tablesToEmpty } from '../support/tables.ts';
@@ -172,7 +172,7 @@ describe('REST under random input', () => {
       );
 
       let accepted = 0;
-      const property = fc.asyncProperty(fc.oneof(...requests), async ({ route, body }) => {
+      const property = fc.property(fc.oneof(...requests), async ({ route, body }) => {
         const response = await api.call(route, body);
         // This scheduler has not started, so it is rightly not ready.
         const unready = route.startsWith('GET ready') ? [503] : [];
@@ -204,7 +204,7 @@ describe('REST under random input', () => {
       let before = await checksums();
 
       const statuses = new Set<number>();
-      const property = fc.asyncProperty(requests, async ({ route, body }) => {
+      const property = fc.property(requests, async ({ route, body }) => {
         const response = await api.call(route, body);
         expect(response.status, response.raw).to.be.oneOf([200, 201, 204, 400, 404, 409, 413]);
         statuses.add(Math.floor(response.status / 100));

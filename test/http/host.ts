@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
-import { register } from 'node:module';
+import { registerHooks } from 'node:module';
 import { text } from 'node:stream/consumers';
 import { expect } from 'chai';
 import express5 from 'express';
@@ -9,7 +9,11 @@ import { adminRouter } from '../../src/adapters/express/index.ts';
 import { answered } from '../admin/rows.ts';
 import { cleanup } from '../support/cleanup.ts';
 
-register('./fixtures/express4-hooks.mjs', import.meta.url);
+// In a module that is imported with ?express4, `express` is Express 4.
+registerHooks({
+  resolve: (specifier, context, next) =>
+    next(specifier === 'express' && context.parentURL?.includes('?express4') ? 'express4' : specifier, context),
+});
 
 export const TOKEN = 'the-admin-token';
 export const EXPRESS_5 = { name: 'Express 5', express: express5, adminRouter };

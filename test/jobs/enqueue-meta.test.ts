@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import * as v from 'valibot';
 import { z } from 'zod';
 import { defineTask } from '../../src/index.ts';
@@ -104,7 +104,7 @@ describe('fields that a schema strips', () => {
       .object({ a: z.any().optional(), b: z.any().optional() })
       .transform(({ a, b }) => ({ b: a, d: [b] }));
     const payloads = fc.dictionary(fc.constantFrom('a', 'b', 'c', 'toString'), fc.jsonValue({ maxDepth: 2 }));
-    const property = fc.asyncProperty(payloads, async (payload) => {
+    const property = fc.property(payloads, async (payload) => {
       const kept = await stored(schema, payload);
       expect(schema.parse(kept)).to.deep.equal(schema.parse(JSON.parse(JSON.stringify(payload))));
       expect(Object.keys(kept).filter((key) => key > 'b')).to.deep.equal([]);

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { backoff, waitBeforeRetry } from '../../src/model/backoff.ts';
 import { decodeJson, encodePayload } from '../../src/model/json.ts';
 import { allowance, withStarts, type Starts } from '../../src/model/rate-limit.ts';
@@ -28,7 +28,7 @@ describe('sharing slots', () => {
   });
   const claimants = fc.array(claimant, { minLength: 1, maxLength: 30, size: 'medium' });
 
-  it('hands out exactly the free slots, to due periods first', () => {
+  it('hands out exactly the free slots, to due periods first', async () => {
     const property = fc.property(claimants, between(1, 60), (tasks, free) => {
       const shares = shareSlots(tasks, free);
       expect(sum(shares.map(([, slots]) => slots))).to.equal(free);
@@ -37,7 +37,7 @@ describe('sharing slots', () => {
         expect(task.urgent).to.equal(tasks.some((other) => other.urgent));
       }
     });
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 
   it('gives a quick backlog the slots that trickling tasks would leave empty', () => {
@@ -48,15 +48,15 @@ describe('sharing slots', () => {
     expect(slotsOf([task(false, 2, 1), task(false, 100, 2)])).to.deep.equal([12, 12]);
   });
 
-  it('gives the quick task that has waited longest a slot, whatever the others want', () => {
+  it('gives the quick task that has waited longest a slot, whatever the others want', async () => {
     const property = fc.property(claimants, between(1, 60), (some, free) => {
       const tasks = some.map((task, claimedAt) => ({ ...task, quick: true, urgent: false, running: 0, claimedAt }));
       expect(new Map(shareSlots(tasks, free)).get(tasks[0]!)).to.be.above(0);
     });
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 
-  it('never lifts a slow task two above another', () => {
+  it('never lifts a slow task two above another', async () => {
     const property = fc.property(
       fc.array(fc.nat(12), { minLength: 1, maxLength: 20 }),
       between(1, 60),
@@ -67,12 +67,12 @@ describe('sharing slots', () => {
         for (const task of shares.keys()) expect(level(task)).to.be.at.most(Math.min(...tasks.map(level)) + 1);
       },
     );
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 });
 
 describe('taking turns', () => {
-  it('starts the oldest of each key, as many as fit, in order of priority', () => {
+  it('starts the oldest of each key, as many as fit, in order of priority', async () => {
     const contender = fc.record({
       key: fc.constantFrom(null, 'a', 'b'),
       lane: between(-1, 1),
@@ -92,12 +92,12 @@ describe('taking turns', () => {
         expect(next.filter((job) => job.key === key)).to.have.members(line.slice(0, room));
       }
     });
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 });
 
 describe('a rate limit', () => {
-  it('is never exceeded in any span, wastes at most a hundredth of one, and says when it opens', () => {
+  it('is never exceeded in any span, wastes at most a hundredth of one, and says when it opens', async () => {
     const steps = fc.array(fc.tuple(fc.nat(40), between(1, 5)), { minLength: 50, maxLength: 300 });
     const property = fc.property(between(1, 200), between(1, 3000), steps, (max, per, wishes) => {
       const limit = { max, per };
@@ -118,12 +118,12 @@ describe('a rate limit', () => {
       }
       expect(starts.length).to.be.at.most(102);
     });
-    fc.assert(property, runs(60));
+    await fc.assert(property, runs(60));
   });
 });
 
 describe('exponential backoff', () => {
-  it('grows to its maximum, and jitter only shortens it', () => {
+  it('grows to its maximum, and jitter only shortens it', async () => {
     const options = fc.record({
       initial: fc.nat(1e6),
       factor: between(1, 1000),
@@ -138,7 +138,7 @@ describe('exponential backoff', () => {
         full,
       );
     });
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 });
 
@@ -152,15 +152,15 @@ describe('JSON', () => {
     return Object.fromEntries(entries.map(([key, inner]) => [key, promised(inner)]));
   }
 
-  it('takes every JSON value', () => {
+  it('takes every JSON value', async () => {
     const property = fc.property(
       fc.jsonValue(),
       (value) => void expect(decodeJson(encodePayload(value))).to.deep.equal(promised(value)),
     );
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 
-  it('refuses any other payload, or gives it back unchanged', () => {
+  it('refuses any other payload, or gives it back unchanged', async () => {
     const property = fc.property(anything, (value) => {
       let text;
       try {
@@ -170,15 +170,15 @@ describe('JSON', () => {
       }
       expect(decodeJson(text)).to.deep.equal(promised(value));
     });
-    fc.assert(property, runs(1000));
+    await fc.assert(property, runs(1000));
   });
 
-  it('records anything thrown as short, storable text', () => {
+  it('records anything thrown as short, storable text', async () => {
     const property = fc.property(fc.oneof(anything, fc.record({ message: anything, cause: anything })), (thrown) => {
       const { message } = recordError(thrown);
       expect(message.isWellFormed() && !message.includes('\0') && message.length <= 4000).to.equal(true);
     });
-    fc.assert(property, runs(300));
+    await fc.assert(property, runs(300));
   });
 });
 
@@ -187,7 +187,7 @@ describe('SQL, as the database reads it', () => {
 
   it('gives back any text under any mode and character set', async () => {
     const unit = fc.oneof(fc.constantFrom(...`'"\\?$:%_;\`\0\n -/*#`), fc.string({ unit: 'binary', maxLength: 1 }));
-    const texts = fc.sample(fc.string({ unit }), runs(300));
+    const texts = await fc.sample(fc.string({ unit }), runs(300));
     for (const [charset, mode] of [
       ['utf8mb4', ''],
       ['latin1', 'NO_BACKSLASH_ESCAPES,ANSI'],
@@ -206,7 +206,7 @@ describe('SQL, as the database reads it', () => {
       .map(String);
     await stage.query('CREATE TABLE ids (id BIGINT UNSIGNED PRIMARY KEY)');
     await stage.query(`INSERT INTO ids VALUES ${all.map((id) => `(${id})`)}`);
-    const property = fc.asyncProperty(fc.shuffledSubarray(all), fc.nat(3), async (ids, repeats) => {
+    const property = fc.property(fc.shuffledSubarray(all), fc.nat(3), async (ids, repeats) => {
       const given = [...ids, ...ids.slice(0, repeats)].map((id, n) => (n % 2 && id.length < 9 ? Number(id) : id));
       const rows = await stage.query(`SELECT CAST(id AS CHAR) AS found FROM ids WHERE ${idIn(given).text}`);
       expect(rows.map((row) => row.found)).to.have.members(ids);

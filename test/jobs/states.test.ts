@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { drain } from '../../src/testing/index.ts';
 import { runs } from './seeded.ts';
 import { useStage } from './stage.ts';
@@ -104,7 +104,7 @@ describe('job states, under any sequence of calls', () => {
       }
     }
 
-    const property = fc.asyncProperty(stepsOf(fc.constant({ verb: 'drain' })), async (steps) => {
+    const property = fc.property(stepsOf(fc.constant({ verb: 'drain' })), async (steps) => {
       await stage.query('DELETE FROM tickrow_jobs');
       const model = new Model();
       for (const step of steps) {
@@ -131,7 +131,7 @@ describe('job states, under any sequence of calls', () => {
       expect(doubled).to.deep.equal([]);
     }
 
-    const callers = fc.sample(stepsOf(), runs(8));
+    const callers = await fc.sample(stepsOf(), runs(8));
     await Promise.all(
       callers.map(async (steps, who) => {
         for (const step of steps)

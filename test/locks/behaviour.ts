@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createLocks } from '../../src/locks/index.ts';
 import { cleanup } from '../support/cleanup.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -176,7 +176,7 @@ export function locksBehaveOn(backend) {
   it('keeps any two names apart, or refuses one at the call', async () => {
     const name = fc.string({ unit: fc.constantFrom(..."aAáß s'\\%_*{}@:\0🔒", '\ud800'), maxLength: 3 });
     const isRefused = (text) => !text || text !== text.trim() || /[\0\ud800]/u.test(text);
-    const property = fc.asyncProperty(name, name, async (one, other) => {
+    const property = fc.property(name, name, async (one, other) => {
       const nested = a.withLock(one, { atMostFor: '1h' }, () => tryLock(b, other));
       if (isRefused(one) || isRefused(other)) expect((await rejection(nested)).code).to.equal('INVALID_ARGUMENT');
       else expect((await nested).value).to.equal(one !== other);

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Client } from 'hazelcast-client';
 import { hazelcastConfig, startPrivateHazelcast } from '../../scripts/services/hazelcast.ts';
 import { findJava } from '../../scripts/services/java.ts';
@@ -102,7 +102,7 @@ describe('hazelcastLockStore', () => {
     expect(() => hazelcastLockStore({ getMap: async () => {} }, { name: 'x' } as any)).to.throw(/unknown option/);
   });
 
-  it('reads any text and time that it writes for Java, and refuses a stream that is cut short', () => {
+  it('reads any text and time that it writes for Java, and refuses a stream that is cut short', async () => {
     const fields = fc.record({
       name: fc.string({ unit: 'binary' }),
       at: fc.date({ min: new Date(0), noInvalidDate: true }),
@@ -112,6 +112,6 @@ describe('hazelcastLockStore', () => {
       expect(readJavaObject(stream)).to.deep.equal(object);
       expect(() => readJavaObject(stream.subarray(0, length % stream.length))).to.throw();
     });
-    fc.assert(property, { seed: 3, numRuns: 200 });
+    await fc.assert(property, { seed: 3, numRuns: 200 });
   });
 });

@@ -1,20 +1,20 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { assignBlame, isSuspect, mustRunAlone } from '../../src/model/crashes.ts';
 
 describe('blame for a crash', () => {
   const casualty = fc.record({ crashes: fc.nat(2), crashedAfter: fc.nat(60_000), age: fc.nat(120_000) });
 
-  it('fails no job that had company, and sends one at most to run alone', () => {
+  it('fails no job that had company, and sends one at most to run alone', async () => {
     const property = fc.property(fc.array(casualty, { minLength: 2, maxLength: 20 }), (jobs) => {
       const blamed = assignBlame(jobs, jobs.length);
       expect(blamed.filter(({ proved }) => proved)).to.be.empty;
       expect(blamed.filter(({ count }) => mustRunAlone({ crashes: count })).length).to.be.at.most(1);
     });
-    fc.assert(property, { seed: 1, numRuns: 500 });
+    await fc.assert(property, { seed: 1, numRuns: 500 });
   });
 
-  it('proves a job that always crashes at the same age within four crashes, beside any fresh jobs', () => {
+  it('proves a job that always crashes at the same age within four crashes, beside any fresh jobs', async () => {
     const property = fc.property(fc.nat(600_000), fc.nat(5), (age, neighbours) => {
       let job = { crashes: 0, crashedAfter: 0, age };
       for (let deaths = 1; deaths <= 4; deaths++) {
@@ -25,7 +25,7 @@ describe('blame for a crash', () => {
       }
       return false;
     });
-    fc.assert(property, { seed: 1, numRuns: 200 });
+    await fc.assert(property, { seed: 1, numRuns: 200 });
   });
 
   it('clears the jobs that had outlived their probation', () => {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { DAY, duration, HOUR, LONGEST_DURATION, MINUTE, positiveDuration, SECOND } from '../../src/model/duration.ts';
 import { TickrowError } from '../../src/model/errors.ts';
 import { instant, LAST_INSTANT } from '../../src/model/instant.ts';
@@ -43,7 +43,7 @@ describe('durations', () => {
     expect(() => validate(positiveDuration, 0.4, 'every')).to.throw(TickrowError, /above 0/);
   });
 
-  it('adds up parts in any spelling of any unit', () => {
+  it('adds up parts in any spelling of any unit', async () => {
     const units = Object.entries({
       'ms millisecond milliseconds': 1,
       's sec secs second seconds S': SECOND,
@@ -55,7 +55,7 @@ describe('durations', () => {
     }).flatMap(([names, size]) => names.split(' ').map((name) => ({ name, size })));
     const part = fc.tuple(fc.nat(100), fc.constantFrom('', ' '), fc.constantFrom(...units));
     const parts = fc.array(part, { minLength: 1, maxLength: 4 });
-    fc.assert(
+    await fc.assert(
       fc.property(parts, fc.constantFrom('', ' ', ',', ', ', ' and '), (parts, separator) => {
         const text = parts.map(([quarters, space, { name }]) => `${quarters / 4}${space}${name}`).join(separator);
         expect(read(text)).to.equal(
@@ -66,8 +66,8 @@ describe('durations', () => {
     );
   });
 
-  it('returns whole milliseconds in range or a refusal, for anything', () => {
-    fc.assert(
+  it('returns whole milliseconds in range or a refusal, for anything', async () => {
+    await fc.assert(
       fc.property(anyInput, (value) => {
         const { success, data } = duration.safeParse(value);
         return !success || (Number.isInteger(data) && data >= 0 && data <= LONGEST_DURATION);
@@ -107,9 +107,9 @@ describe('instants', () => {
     });
   }
 
-  it('reads back any time written with any offset', () => {
+  it('reads back any time written with any offset', async () => {
     const time = fc.integer({ min: DAY, max: LAST_INSTANT - DAY });
-    fc.assert(
+    await fc.assert(
       fc.property(time, fc.integer({ min: -840, max: 840 }), (ms, minutes) => {
         const offset = (minutes < 0 ? '-' : '+') + new Date(Math.abs(minutes) * MINUTE).toISOString().slice(11, 16);
         expect(read(new Date(ms + minutes * MINUTE).toISOString().replace('Z', offset))).to.equal(ms);
@@ -118,8 +118,8 @@ describe('instants', () => {
     );
   });
 
-  it('returns whole milliseconds in range or a refusal, for anything', () => {
-    fc.assert(
+  it('returns whole milliseconds in range or a refusal, for anything', async () => {
+    await fc.assert(
       fc.property(anyInput, (value) => {
         const { success, data } = instant.safeParse(value);
         return !success || (Number.isInteger(data) && data >= 0 && data <= LAST_INSTANT);

@@ -36,7 +36,7 @@ describe('an edit in development', () => {
   before(async () => {
     await writeFiles((app = await newFolder()), FILES);
     const next = ['next@16', 'react@19', 'react-dom@19', '@types/react@19', '@types/node@20', 'typescript@5'];
-    await install(app, await pack(), 'tsx@4', 'vite@7', ...next);
+    await install(app, await pack(), 'tsx@4', 'vite@8', ...next);
   });
 
   for (const [name, args] of Object.entries(SERVERS)) {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createCalendar } from '../../src/model/calendar/calendar.ts';
 import { runsAfter } from '../../src/model/calendar/next-runs.ts';
 import { subtract, without, type Range } from '../../src/model/ranges.ts';
@@ -16,16 +16,16 @@ describe('ranges of time', () => {
   const instants = (list: Range[]) =>
     Array.from({ length: 61 }, (_, at) => at).filter((at) => list.some(({ first, last }) => first <= at && at <= last));
 
-  it('subtracts as sets do', () => {
+  it('subtracts as sets do', async () => {
     const property = fc.property(ranges, ranges, (some, holes) => {
       expect(instants(subtract(some, holes))).to.deep.equal(
         instants(some).filter((at) => !instants(holes).includes(at)),
       );
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
-  it('takes holes out of a calendar', () => {
+  it('takes holes out of a calendar', async () => {
     const property = fc.property(ranges, fc.nat(30), (holes, keep) => {
       const calendar = without(createCalendar({ every: 3, endAt: 60, timezone: 'UTC' }), holes);
       const periods = instants(subtract([{ first: 0, last: 60 }], holes)).filter((at) => at % 3 === 0);
@@ -35,12 +35,12 @@ describe('ranges of time', () => {
         latest: keep ? periods.slice(-keep) : [],
       });
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 });
 
 describe('a change of zone', () => {
-  it('leaves each day exactly one period, from any zone to any other and at any time', () => {
+  it('leaves each day exactly one period, from any zone to any other and at any time', async () => {
     const zones = fc.constantFrom('Asia/Tokyo', 'America/Los_Angeles', 'Europe/Berlin', 'Pacific/Kiritimati', 'UTC');
     const times = fc.integer({ min: Date.UTC(2030, 2, 5), max: Date.UTC(2030, 3, 5) });
     const property = fc.property(zones, zones, times, fc.nat(23), (from, to, now, hour) => {
@@ -50,7 +50,7 @@ describe('a change of zone', () => {
       const dateIn = (timeZone: string, at: number) => Date.parse(new Date(at).toLocaleDateString('sv', { timeZone }));
       expect(dateIn(to, next) - dateIn(from, latest!)).to.equal(DAY);
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
   it('does not move a rhythm', () => {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { createCalendar } from '../../src/model/calendar/calendar.ts';
 import { planPeriods, SKIP_REASONS } from '../../src/model/periods.ts';
 
@@ -12,7 +12,7 @@ function plan({ missed = 'once', overlap = 'skip', late = 0, ...rest }: any) {
 }
 
 describe('planning the periods that are due', () => {
-  it('accounts for each period exactly once, whenever the ticks come', () => {
+  it('accounts for each period exactly once, whenever the ticks come', async () => {
     const calendars = fc.constantFrom(
       { every: 7000 },
       { every: 90_000, startAt: START + 1234 },
@@ -55,7 +55,7 @@ describe('planning the periods that are due', () => {
       }
       expect(accounted.join()).to.equal(stepThrough(calendar.next(START), now).join());
     });
-    fc.assert(property, { seed: 20261025, numRuns: 150 });
+    await fc.assert(property, { seed: 20261025, numRuns: 150 });
   });
 
   it('takes a period for missed only once it is over 60 s late', () => {

@@ -28,7 +28,7 @@ export function compiled(file: string): string {
   if (bundles.has(bundle)) return bundle;
   const { outputFiles } = buildSync({
     ...{ entryPoints: [file], bundle: true, packages: 'external', write: false },
-    ...{ format: 'esm', platform: 'node', target: 'node20.19' },
+    ...{ format: 'esm', platform: 'node', target: 'node26' },
   });
   // Other test processes may be starting it.
   mkdirSync('.cache/fixtures', { recursive: true });

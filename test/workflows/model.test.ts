@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Attempt } from '../../src/engine/attempt.ts';
 import { execute } from '../../src/engine/execute.ts';
 import { defineTask } from '../../src/index.ts';
@@ -156,7 +156,7 @@ async function play(program, crashAt = Infinity) {
 describe('random workflows', () => {
   it('end as an undisturbed run does, wherever they crash', async () => {
     let crashes = 0;
-    const property = fc.asyncProperty(programs, async (program) => {
+    const property = fc.property(programs, async (program) => {
       const calm = await play(program);
       expect(calm.result ?? '').not.to.include('disagreed');
       for (let boundary = 1; boundary <= calm.boundaries; boundary++, crashes++) {
@@ -173,7 +173,7 @@ describe('random workflows', () => {
     const stage = useStage();
 
     it('end so too, while connections break at their writes', async () => {
-      const all = fc.sample(programs, { seed: 13, numRuns: 60 });
+      const all = await fc.sample(programs, { seed: 13, numRuns: 60 });
       const expected: unknown[] = [];
       for (const program of all) expected.push((await play(program)).result ?? null);
       const runs = all.map((program) => handlerOf(program, () => {}));

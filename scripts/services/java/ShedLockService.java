@@ -1,10 +1,7 @@
 import com.hazelcast.client.HazelcastClient;
 import com.hazelcast.client.config.ClientConfig;
 import com.mongodb.client.MongoClients;
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
 import java.net.URI;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -30,10 +27,8 @@ public class ShedLockService {
   private final Map<String, SimpleLock> held = new HashMap<>();
   private LockProvider provider;
 
-  public static void main(String[] args) throws Exception {
-    var service = new ShedLockService();
-    var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String line; (line = input.readLine()) != null; ) System.out.println(service.run(line.split("\t", -1)));
+  void main() throws Exception {
+    for (String line; (line = IO.readln()) != null; ) IO.println(run(line.split("\t", -1)));
     System.exit(0);
   }
 
