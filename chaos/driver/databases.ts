@@ -4,6 +4,7 @@ import { createFakeClock } from '../../scripts/services/fake-clock.ts';
 import { newPassword } from '../../scripts/services/mysqld.ts';
 import type { createScheduler as CreateScheduler } from '../../src/index.ts';
 import { CLOCK_STEP, PACKET } from '../workload.ts';
+import { trimBinaryLog } from './binary-log.ts';
 
 export type Databases = Awaited<ReturnType<typeof startDatabases>>;
 
@@ -71,7 +72,7 @@ async function catchUp(replica: PrivateDatabase, primary: PrivateDatabase) {
 }
 
 const flagsOf = (id: number) => [
-  ...[`--server-id=${id}`, '--log-bin=binlog', '--relay-log=relay', '--binlog-format=ROW'],
+  ...[`--server-id=${id}`, '--log-bin=binlog', '--relay-log=relay', '--binlog-format=ROW', '--max-binlog-size=32M'],
   ...['--innodb-buffer-pool-size=512M', `--max-allowed-packet=${PACKET}`],
 ];
 
@@ -109,12 +110,19 @@ export async function startDatabases(
   await migrator.migrate().finally(() => migrator.stop());
   await query(primary, APP_TABLES);
 
+  /** MariaDB's replica stops if it reconnects between two events of one statement, unless its thread is a new one. */
+  async function startPrimary() {
+    await primary.start();
+    if (primary.flavor === 'mariadb') await query(replica, 'STOP REPLICA IO_THREAD; START REPLICA IO_THREAD');
+  }
+
   const session = <T>(work: (query: Query) => Promise<T>) => inSession(`${primary.url}/${SCHEMA}`, work);
   return {
     password,
     appUrl,
     version: (await query(primary, 'SELECT VERSION() AS version'))[0]!.version as string,
     primary: () => primary,
+    replica: () => replica,
     session,
     rows: <Row>(sql: string) => session((send) => send<Row>(sql)),
 
@@ -127,6 +135,17 @@ export async function startDatabases(
       await clock?.setOffset(ahead ? CLOCK_STEP : 0);
       return forward;
     },
+
+    /** Kills the primary as soon as `when` resolves, and starts it again. */
+    async crash(when?: () => Promise<unknown>) {
+      const [log] = await query(primary, 'SELECT @@log_bin_index AS path');
+      await when?.();
+      await primary.kill();
+      if (primary.flavor === 'mariadb') await trimBinaryLog(log!.path);
+      await startPrimary();
+    },
+
+    restart: () => primary.stop().then(startPrimary),
 
     /** Promotes the replica once it has every commit. The old primary stays up and read-only, and follows the new one. */
     async failOver(redirect: (url: string) => void) {

@@ -224,11 +224,8 @@ export const FAULTS = {
     ...{ layer: 'network', weight: 1, fatal: true, lingers: 60_000 },
     inject: async ({ host }) => host.proxy.silence(),
   },
-  'database kill -9': {
-    ...{ layer: 'database', weight: 1 },
-    inject: ({ databases }) => databases.primary().kill().then(databases.primary().start),
-  },
-  'database restart': { layer: 'database', weight: 1, inject: ({ databases }) => databases.primary().restart() },
+  'database kill -9': { layer: 'database', weight: 1, inject: ({ databases }) => databases.crash() },
+  'database restart': { layer: 'database', weight: 1, inject: ({ databases }) => databases.restart() },
   failover: {
     ...{ layer: 'database', weight: 1 },
     inject: ({ databases, hosts }) => databases.failOver((url) => hosts.forEach(({ proxy }) => proxy.retarget(url))),
