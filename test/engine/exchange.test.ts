@@ -5,7 +5,7 @@ import { defineTask } from '../../src/index.ts';
 import { internalsOf } from '../../src/scheduler.ts';
 import { DONE, finalFailure } from '../../src/model/outcome.ts';
 import { claimAtOnce } from '../../src/store/queue/claim-at-once.ts';
-import { selectNext } from '../../src/store/queue/claim.ts';
+import { claimSelected, selectNext } from '../../src/store/queue/claim.ts';
 import { exchange } from '../../src/store/queue/exchange.ts';
 import { selectWithinLimits } from '../../src/store/queue/limits.ts';
 import { readHeads, readNewest } from '../../src/store/queue/poll.ts';
@@ -80,6 +80,23 @@ describe('the exchange', () => {
     const { completed }: any = await exchange(engineOf(scheduler), { claimant, completions, requests: [] }).result;
     expect(completed.map(({ state }) => state)).to.deep.equal(['stored', 'stored', 'lost', 'stored', 'stored']);
     expect(await statuses()).to.deep.equal(['done', 'done', 'running', 'done', 'done']);
+  });
+
+  it('gives a claim of several tasks the time of its last select, however slow the database is', async () => {
+    const scheduler = newScheduler(schema);
+    for (const task of ['first', 'last']) await scheduler.enqueue(task, 1);
+    await schema.query("INSERT INTO tickrow_tasks (name) VALUES ('first'), ('last')");
+    const requests = ['first', 'last'].map((task) => ({ task, count: 1, inlineBytes: 1000 }));
+    const lastSelect = await engineOf(scheduler).transaction(async (tx) => {
+      const first = await selectNext(tx, requests[0]);
+      tx.later(sql`DO SLEEP(0.02)`);
+      const last = await selectNext(tx, requests[1]);
+      const { claimedAt } = last.jobs[0];
+      await claimSelected(tx, claimant, requests, [first, last]).written;
+      return claimedAt;
+    });
+    const rows = await schema.query('SELECT CAST(claimed_at AS CHAR) AS at FROM tickrow_jobs');
+    expect(rows.map(({ at }) => at)).to.deep.equal([lastSelect, lastSelect]);
   });
 
   it('reads next to nothing of a paused backlog, of future jobs, or of an unchanged table', async () => {

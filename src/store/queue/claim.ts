@@ -117,7 +117,8 @@ export function claimSelected(tx: Transaction, claimant: Claimant, requests: Cla
   const jobs = results.flatMap((result) => result.jobs);
   if (jobs.length === 0) return { results, written: Promise.resolve(results) };
 
-  const { claimedAt } = jobs[0]!;
+  // By the last select every task's row is locked, so claims of a task get their times in the order that they were decided.
+  const { claimedAt } = jobs.reduce((latest, job) => (job.claimedAt > latest.claimedAt ? job : latest));
   for (const job of jobs) [job.claim, job.claimedAt] = [claimant.claim, claimedAt];
   transition(tx, 'claim', jobs, claimColumns(claimant, claimedAt));
   const large = jobs.filter((job) => job.payload === null && job.bytes > 0);
