@@ -35,10 +35,10 @@ const OPEN = `status IN ('pending', 'running', 'waiting', 'failed')`;
 // For a job with no group and no key these are always NULL, so its two index entries are appended once and never move.
 // MariaDB adds no column instantly to a table that has these indexes, so this part of the migration comes last.
 const generated: [string, ...string[]] = [
-  `due_group VARCHAR(255) GENERATED ALWAYS AS (IF(${DUE}, \`group\`, NULL)) VIRTUAL COMMENT 'Internal. Its group, while it can start'`,
+  `due_group VARCHAR(255) GENERATED ALWAYS AS (IF(\`group\` IS NOT NULL AND ${DUE}, \`group\`, NULL)) VIRTUAL COMMENT 'Internal. Its group, while it can start'`,
   `due_lane SMALLINT GENERATED ALWAYS AS (IF(\`group\` IS NULL, NULL, IF(${DUE}, lane, 0))) VIRTUAL COMMENT 'Internal. Its lane there'`,
   `due_at DATETIME(3) GENERATED ALWAYS AS (IF(\`group\` IS NOT NULL AND ${DUE}, lane_at, NULL)) VIRTUAL COMMENT 'Internal. Its time there'`,
-  `open_key VARCHAR(255) GENERATED ALWAYS AS (IF(${OPEN}, concurrency_key, NULL)) VIRTUAL COMMENT 'Internal. Its key, while it is unfinished or failed'`,
+  `open_key VARCHAR(255) GENERATED ALWAYS AS (IF(concurrency_key IS NOT NULL AND ${OPEN}, concurrency_key, NULL)) VIRTUAL COMMENT 'Internal. Its key, while it is unfinished or failed'`,
   `key_rank TINYINT GENERATED ALWAYS AS (IF(concurrency_key IS NOT NULL AND ${OPEN}, IF(status = 'failed', 2, NOT (started OR status = 'running')), NULL)) VIRTUAL
     COMMENT 'Internal. 0 once started, 1 before, 2 if failed'`,
 ];
