@@ -24,7 +24,8 @@ import { taskOptions, type Task } from '../model/task.ts';
 import { aFunction, validate } from '../model/validate.ts';
 import { stepError, stepFailure } from './failures.ts';
 import { readRetries, StepRunner, type RunnerWiring, type Work } from './step-runner.ts';
-import { Workflow, type Interrupt, type Step } from './workflow.ts';
+import type { Step } from './step-ledger.ts';
+import { Workflow, type Interrupt } from './workflow.ts';
 
 /** The name of a step or a notification. */
 export const stepName = exactText(255);

@@ -14,7 +14,8 @@ import { aFunction, validate } from '../model/validate.ts';
 import type { Logger } from '../runtime/logger.ts';
 import { isFinal } from '../store/handler-pool.ts';
 import type { StepStore } from './step-store.ts';
-import type { Step, Workflow } from './workflow.ts';
+import type { Step } from './step-ledger.ts';
+import type { Workflow } from './workflow.ts';
 
 export type Work = (...given: unknown[]) => unknown;
 
@@ -152,7 +153,7 @@ export class StepRunner {
   #encode(step: Step, value: unknown): string | null | undefined {
     try {
       const json = encodeResult(value, `The value of step ${JSON.stringify(step.record.name)}`);
-      this.workflow.reserve(step, json);
+      this.workflow.ledger.reserve(step, json);
       return json;
     } catch (error) {
       void this.workflow.fail(error);

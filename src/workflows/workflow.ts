@@ -5,8 +5,6 @@ import { TickrowError } from '../model/errors.ts';
 import { finalFailure, type Outcome } from '../model/outcome.ts';
 import { recordError } from '../model/recorded-error.ts';
 import {
-  MOST_STEP_BYTES,
-  MOST_STEPS,
   TIMED_OUT,
   type StepKind,
   type StepRecord,
@@ -16,23 +14,13 @@ import {
   type WakeTime,
 } from '../model/step.ts';
 import { setImmediate } from '../runtime/clock.ts';
-import { encodedBytes } from '../store/database/sql.ts';
-import { stepError, stepFailure, storageFailure } from './failures.ts';
+import { stepFailure, storageFailure } from './failures.ts';
+import { StepLedger, type Step } from './step-ledger.ts';
 import type { StepStore } from './step-store.ts';
 
 const LONGEST_SUSPENSION = 36_500 * DAY;
 /** A retry is left to a later run, unless other steps keep this run open for so long after it is due. */
 const RETRY_OVERDUE = SECOND;
-
-/** A step that the handler has reached in this run. */
-export interface Step {
-  record: StepState;
-  reachedAt: number;
-  /** By the attempt's clock: when its wait or backoff ends. */
-  dueAt: number;
-  start(step: Step): Promise<void>;
-  deliver(record: StepRecord): void;
-}
 
 /** Ends the handler's promise on its behalf. */
 export interface Interrupt {
@@ -72,18 +60,14 @@ type State =
 const never = <T>() => new Promise<T>(() => {});
 
 /**
- * One run of a handler that uses steps. It gives the handler each step's result in the order that is on record, one at
- * a time, so that a replay takes the same branches. When only waits are left, it suspends the job. To end a run it never
- * throws into the handler: it leaves its promises pending, and settles the attempt through `interrupt`.
+ * One run of a handler that uses steps. It gives the handler each step's result as its ledger orders them, one at a time.
+ * When only waits are left, it suspends the job. To end a run it never throws into the handler: it leaves its promises
+ * pending, and settles the attempt through `interrupt`.
  */
 export class Workflow {
   #state: State = { is: 'running' };
-  readonly #records = new Map<string, StepState>();
+  readonly ledger: StepLedger;
   readonly #loadedAt: number;
-  readonly #reached = new Set<string>();
-  /** Settled steps that the handler has yet to get, the earliest last. One that is not `stored` holds up the rest. */
-  #deliveries: { step: Step; settled: number; stored: boolean }[] = [];
-  #unsorted = false;
   readonly #waits = new Set<Step>();
   readonly #backoffs = new Map<Step, Backoff>();
   /** The last failed step that the handler got, until it is on record that another step followed. */
@@ -97,12 +81,6 @@ export class Workflow {
   #cancelTimer?: () => void;
   /** Resolves once the record of a wait that the handler got early is stored. Other commits must follow that one. */
   unstored?: Promise<void>;
-  #lastNumber = 0;
-  #lastSettled = 0;
-  #lastDelivered = 0;
-  #bytes = 0;
-  /** How many steps have yet to settle, reached or not. */
-  #open = 0;
 
   constructor(
     private readonly attempt: Attempt,
@@ -111,29 +89,21 @@ export class Workflow {
     records: StepState[],
   ) {
     this.#loadedAt = attempt.clock.now();
-    for (const record of records) {
-      this.#records.set(record.name, record);
-      this.#lastNumber = Math.max(this.#lastNumber, record.number);
-      this.#lastSettled = Math.max(this.#lastSettled, record.settled ?? 0);
-      this.#bytes += Buffer.byteLength(record.value ?? '');
-      if (record.settled === null) this.#open++;
-    }
+    this.ledger = new StepLedger(records, attempt.job.generation, store);
   }
 
   /** Resolves to the step's settled record. `start` is called unless the step is on record as settled or waiting. */
   reach(name: string, kind: StepKind, start: (step: Step) => Promise<void>): Promise<StepRecord> {
     if (this.#state.is !== 'running') return this.late();
-    const known = this.#records.get(name);
-    const misuse = this.#misuse(name, kind, known);
+    const misuse = this.ledger.misuseOf(name, kind);
     if (misuse) return this.fail(misuse);
-    this.#reached.add(name);
     this.yield();
     return new Promise((deliver) => {
-      const record = known ?? this.#newRecord(name, kind);
+      const { record, known } = this.ledger.reach(name, kind);
       const dueAt = this.#loadedAt + (record.dueIn ?? Infinity);
       const step = { record, reachedAt: this.attempt.clock.now(), dueAt, start, deliver };
-      if (record.settled !== null) this.#queue(step, record.settled, true);
-      else if (known?.status === 'waiting') this.#waits.add(step);
+      if (record.settled !== null) this.ledger.replay(step, record.settled);
+      else if (known && record.status === 'waiting') this.#waits.add(step);
       else if (known && record.dueIn! > 0) this.#awaitRetry(step);
       else this.#start(step, known ? undefined : this.#failure);
     });
@@ -156,41 +126,6 @@ export class Workflow {
     // To the handler it is running already, so an outcome that is decided meanwhile does not keep it from starting.
     const startUnlessAborted = () => (attempt.abortReason ? this.stop(attempt.abortReason) : start());
     void this.track(follows ? this.#follow(follows).then(startUnlessAborted) : start());
-  }
-
-  #misuse(name: string, kind: StepKind, known: StepRecord | undefined): TickrowError | undefined {
-    if (this.#reached.has(name)) {
-      return stepError(
-        'CONFLICT',
-        name,
-        'was used twice in one run. Give each step its own name, such as with an index',
-      );
-    }
-    if (known && known.kind !== kind) {
-      return stepError('CONFLICT', name, `is on record as a ${known.kind}, and is now a ${kind}. Give it a new name`);
-    }
-    if (known || this.#records.size < MOST_STEPS) return undefined;
-    return stepError('TOO_LARGE', name, 'is over the limit of 10,000 steps a job. Split the work with job.runMany');
-  }
-
-  #newRecord(name: string, kind: StepKind): StepState {
-    const record: StepState = {
-      name,
-      kind,
-      status: 'waiting',
-      number: ++this.#lastNumber,
-      settled: null,
-      beganAfter: this.#lastDelivered,
-      followed: 0,
-      generation: this.attempt.job.generation,
-      tries: 0,
-      value: null,
-      error: null,
-      notification: null,
-    };
-    this.#records.set(name, record);
-    this.#open++;
-    return record;
   }
 
   /** Keeps the run open until `work` has settled. If it rejects, the run ends, and the handler never sees the error. */
@@ -244,36 +179,11 @@ export class Workflow {
     return { ...step.record, ...changes, wake, age: this.attempt.clock.now() - step.reachedAt };
   }
 
-  /** Throws if the job has no room for this value. */
-  reserve({ record }: Step, value: string | null): void {
-    if (value === null) return;
-    const advice = 'Store the data elsewhere, and return its id';
-    if (encodedBytes(value) > this.store.maxValueBytes) {
-      throw stepError(
-        'TOO_LARGE',
-        record.name,
-        `has a value that is over the database’s max_allowed_packet. ${advice}`,
-      );
-    }
-    if ((this.#bytes += Buffer.byteLength(value)) > MOST_STEP_BYTES) {
-      throw stepError('TOO_LARGE', record.name, `takes the job over its 16 MiB of step values. ${advice}`);
-    }
-  }
-
   /** Gives a step its place in the order. Call `stored` once the write has committed, or `withdraw` if it has not. */
   prepareSettlement(step: Step, result: StepResult, tries = step.record.tries) {
-    const settled = ++this.#lastSettled;
+    const { settled, stored, withdraw } = this.ledger.settle(step);
     const write = this.write(step, { ...result, tries, settled, status: result.error === null ? 'done' : 'failed' });
-    const delivery = this.#queue(step, settled, false);
-    return {
-      write,
-      stored: () => {
-        step.record = write;
-        delivery.stored = true;
-        this.#open--;
-      },
-      withdraw: () => void (this.#deliveries = this.#deliveries.filter((other) => other !== delivery)),
-    };
+    return { write, stored: () => stored(write), withdraw };
   }
 
   async settle(step: Step, result: StepResult, tries?: number): Promise<void> {
@@ -372,12 +282,6 @@ export class Workflow {
     return never();
   }
 
-  #queue(step: Step, settled: number, stored: boolean) {
-    const delivery = { step, settled, stored };
-    if (this.#deliveries.push(delivery) > 1) this.#unsorted = true;
-    return delivery;
-  }
-
   /** Lets the handler have a turn, and then advances. */
   yield(): void {
     this.#idleSince = undefined;
@@ -424,11 +328,8 @@ export class Workflow {
   }
 
   #deliver(): boolean {
-    if (this.#unsorted) this.#deliveries.sort((a, b) => b.settled - a.settled);
-    this.#unsorted = false;
-    if (!this.#deliveries.at(-1)?.stored) return false;
-    const { step, settled } = this.#deliveries.pop()!;
-    this.#lastDelivered = Math.max(this.#lastDelivered, settled);
+    const step = this.ledger.takeNext();
+    if (!step) return false;
     if (step.record.status === 'failed' && !step.record.followed) this.#failure = { step };
     step.deliver(step.record);
     this.yield();
@@ -442,7 +343,7 @@ export class Workflow {
       const { value, error } = step.record.ready!;
       this.#waits.delete(step);
       try {
-        this.reserve(step, value);
+        this.ledger.reserve(step, value);
       } catch (tooLarge) {
         return void this.fail(tooLarge);
       }
@@ -454,8 +355,8 @@ export class Workflow {
   /** Whether a replay would end this wait next and in the same way: nothing else is open, and what ended it stands. */
   #isForegone({ record }: Step): boolean {
     const stands = record.kind === 'sleep' || (record.kind === 'waitFor' && record.ready!.value !== TIMED_OUT);
-    const alone = this.#busy + this.#deliveries.length === 0 && !this.attempt.transaction;
-    return stands && alone && this.#lastDelivered === this.#lastSettled && this.#open === 1;
+    const alone = this.#busy === 0 && !this.attempt.transaction && this.ledger.open === 1;
+    return stands && alone && this.ledger.caughtUp;
   }
 
   /** Lets the handler go on while the record is being stored. */
@@ -479,7 +380,7 @@ export class Workflow {
   #interruption(): Outcome | undefined {
     const suspension = this.#suspension();
     if (suspension.kind !== 'retryStep') return undefined;
-    const allWait = this.#deliveries.length === 0 && this.#open === this.#waits.size + this.#backoffs.size;
+    const allWait = this.ledger.undelivered === 0 && this.ledger.open === this.#waits.size + this.#backoffs.size;
     return allWait ? suspension : { ...suspension, delay: 0 };
   }
 
