@@ -67,6 +67,11 @@ export class Completer {
     return this.#unstored.size;
   }
 
+  /** How many completions `take` has to give. */
+  get ready(): number {
+    return this.#ready.length;
+  }
+
   attempts(): Iterable<Attempt> {
     return this.#unstored.keys();
   }

@@ -20,6 +20,7 @@ import { Attempt } from './attempt.ts';
 import type { AttemptCompletion, Completer } from './completer.ts';
 import { execute, type Executor } from './execute.ts';
 import type { Faults } from './faults.ts';
+import { FEWEST_APART, OutcomeRoute } from './outcome-route.ts';
 import { Quarantine } from './quarantine.ts';
 import { shareSlots } from './shares.ts';
 import type { PendingClaim, TaskQueue } from './task-queue.ts';
@@ -75,6 +76,7 @@ export class Dispatcher {
   readonly #underWay = new Set<number>();
   readonly #batching: ReturnType<typeof batchingFor>;
   readonly #quarantine = new Quarantine();
+  readonly #outcomeRoute = new OutcomeRoute();
   /** Slots that claims under way have set aside. */
   #reserved = 0;
   #freeMemory = PAYLOAD_MEMORY;
@@ -191,12 +193,24 @@ export class Dispatcher {
     ) {
       const refused = completer.takeRefused(now);
       const claims = refused ? [] : this.#beginClaims(now);
-      const completions = refused ?? (claims[0]?.queue.refused ? [] : completer.take(this.#batching.size, now));
+      const route = this.#hasChoiceOfRoute(claims) ? this.#outcomeRoute.current : undefined;
+      const claimsOnly = route === 'apart' || claims[0]?.queue.refused;
+      const completions = refused ?? (claimsOnly ? [] : completer.take(this.#batching.size, now));
       if (completions.length + claims.length === 0) break;
-      void this.#exchange(completions, claims);
+      const exchanging = this.#exchange(completions, claims);
+      if (route) void exchanging.then(() => this.#outcomeRoute.record(context.clock.now() - now));
     }
     if (this.#empty) for (const resolve of this.#onIdle.splice(0)) resolve();
     this.#armTimer(now);
+  }
+
+  /** Whether these claims leave a connection idle, and do not need the outcomes to be stored first. */
+  #hasChoiceOfRoute(claims: PendingClaim[]): boolean {
+    const { completer, concurrency } = this.options;
+    if (concurrency > this.#batching.size || this.#reserved > 0) return false;
+    if (claims.length === 0 || completer.ready < FEWEST_APART || completer.ready > concurrency) return false;
+    const requests = claims.map((claim) => claim.request);
+    return takesOneTrip(requests) && !requests.some((request) => request.limits);
   }
 
   #armTimer(now: number): void {
