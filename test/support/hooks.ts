@@ -1,3 +1,6 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import mysql from 'mysql2/promise';
 import { getDatabase } from '../../scripts/services/database.ts';
 import { beginTest, endRun, endTest } from './cleanup.ts';
@@ -23,10 +26,13 @@ export async function mochaGlobalSetup() {
   process.env.TICKROW_TEST_SERVER = database.url;
   // It may name a schema with real tables, which no child process of a test may fall back on.
   delete process.env.DATABASE_URL;
+  // The tests start hundreds of processes, which would each compile the same files.
+  process.env.NODE_COMPILE_CACHE = await mkdtemp(join(tmpdir(), 'tickrow-compiled-'));
 }
 
 export async function mochaGlobalTeardown() {
   await database.release();
+  await rm(process.env.NODE_COMPILE_CACHE!, { recursive: true, maxRetries: 5 });
 }
 
 // Each clean-up has a deadline of its own, and a root hook that failed would end the whole run.
